@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kernelabi import findings
 from kernelabi.errors import Error
-from kernelabi.tools import findings, levels, reports, settings
+from kernelabi.project import levels, settings
+from kernelabi.tools import reports
 from typelayout import LayoutError
 
 if TYPE_CHECKING:
-    from kernelabi.tools.project import Project
+    from kernelabi.project.files import Project
 
 Command = Callable[..., int | None]
 
@@ -103,7 +105,7 @@ def pairs(types: Sequence[str]) -> tuple[settings.Pair, ...]:
 
 def _project(given: dict[str, Any]) -> Project:
     """Takes its options out of `given`. Naming files leaves out the settings' files."""
-    from kernelabi.tools.project import Project
+    from kernelabi.project.files import Project
 
     paths, base = given.pop("paths"), settings.load(given.pop("config"))
     merged = dataclasses.replace(

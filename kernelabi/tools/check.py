@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelabi.cxx.source import Source
+from kernelabi.findings import Failure, Finding, counted, exit_status
+from kernelabi.project.files import Project, is_python
+from kernelabi.project.settings import Pair
 from kernelabi.tools import survey
-from kernelabi.tools.findings import Failure, Finding, counted, exit_status
-from kernelabi.tools.project import Project, is_python
-from kernelabi.tools.settings import Pair
 from kernelabi.tools.survey import Request, Survey
 
 Surveys = Sequence[tuple[Source, Survey]]

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kernelabi.tools import arguments, levels, output, reports
+from kernelabi.findings import Failure, Finding, exit_status
+from kernelabi.project import levels
+from kernelabi.tools import arguments, output, reports
 from kernelabi.tools.arguments import (
     PATH,
     format_option,
@@ -18,10 +20,9 @@ from kernelabi.tools.arguments import (
     on_project,
     output_option,
 )
-from kernelabi.tools.findings import Failure, Finding, exit_status
 
 if TYPE_CHECKING:
-    from kernelabi.tools.project import Project
+    from kernelabi.project.files import Project
 
 
 @click.group(

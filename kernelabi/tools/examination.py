@@ -14,9 +14,9 @@ from kernelabi.cxx import symbols
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error, TableError
+from kernelabi.findings import Finding
+from kernelabi.project.files import HEADERS, is_ptx, is_python
 from kernelabi.tools import interface, lockfile, places, portability, ptxas_lints
-from kernelabi.tools.findings import Finding
-from kernelabi.tools.project import HEADERS, is_ptx, is_python
 from kernelabi.tools.survey import Request, Survey
 from typelayout import Layout
 

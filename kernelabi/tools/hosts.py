@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.machinery
 import importlib.util
 import os
 import re
@@ -20,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 
 from kernelabi.errors import AbiError, Error
-from kernelabi.tools.findings import Failure, Finding, from_error, shown, suggestion
+from kernelabi.findings import Failure, Finding, from_error, shown, suggestion
 
 _OURS = str(Path(__file__).parents[1])
 
@@ -39,17 +38,6 @@ def importing(python_path: Sequence[Path]) -> Iterator[None]:
             os.environ.pop("KERNELABI_DEVICE", None)
         else:
             os.environ["KERNELABI_DEVICE"] = device
-
-
-def find(dotted: str, python_path: Sequence[Path]) -> list[Path]:
-    """A module's file or a package's folders, without importing anything."""
-    found = [*map(str, python_path), *sys.path]
-    for part in dotted.split("."):
-        spec = importlib.machinery.PathFinder.find_spec(part, found)
-        if spec is None:
-            return []
-        found = list(spec.submodule_search_locations or [str(spec.origin)])
-    return list(map(Path, found))
 
 
 def load(file: Path) -> ModuleType:

@@ -17,12 +17,12 @@ from kernelabi.abi.signature import Signature, Variable
 from kernelabi.abi.table import Tables
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.errors import CompileError
+from kernelabi.findings import counted, shown
+from kernelabi.project.files import Project, is_ptx, is_python
+from kernelabi.project.settings import Pair
 from kernelabi.ptx.assemble import Resources, assemble
 from kernelabi.tools import examination, hosts, interface, pairs
-from kernelabi.tools.findings import counted, shown
-from kernelabi.tools.project import Project, is_ptx, is_python
 from kernelabi.tools.reports import JSON_VERSION, printable
-from kernelabi.tools.settings import Pair
 from kernelabi.tools.survey import Request
 from typelayout import Difference, Enum, Layout, bytemap
 from typelayout.model import Record

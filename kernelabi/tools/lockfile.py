@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kernelabi.findings import Failure
+from kernelabi.project.settings import read_toml
 from kernelabi.tools import interface
-from kernelabi.tools.findings import Failure
 from kernelabi.tools.interface import Argument, Interface, Kernel
-from kernelabi.tools.settings import read_toml
 from typelayout import Array, BitField, Enum, Field, Layout, Opaque, Pointer, Scalar, Struct, Union
 from typelayout.model import within_depth
 

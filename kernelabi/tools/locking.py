@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kernelabi.cxx.source import Source
+from kernelabi.findings import Failure, Finding, Severity, counted, exit_status, shown
+from kernelabi.project.files import Project, is_ptx, is_python
 from kernelabi.tools import changes, lockfile, output, places
 from kernelabi.tools.check import Surveys, contents, survey_all
-from kernelabi.tools.findings import Failure, Finding, Severity, counted, exit_status, shown
 from kernelabi.tools.lockfile import Table
-from kernelabi.tools.project import Project, is_ptx, is_python
 
 
 def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:

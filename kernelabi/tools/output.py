@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from kernelabi.tools.findings import Failure
+from kernelabi.findings import Failure
 
 
 def write(text: str, file: Path | None) -> None:

@@ -12,10 +12,10 @@ import typelayout
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
+from kernelabi.findings import Failure, Finding, shown
+from kernelabi.project.files import is_ptx, is_python
+from kernelabi.project.settings import Pair
 from kernelabi.tools import hosts, places
-from kernelabi.tools.findings import Failure, Finding, shown
-from kernelabi.tools.project import is_ptx, is_python
-from kernelabi.tools.settings import Pair
 from kernelabi.tools.survey import Survey
 from typelayout import Difference, Layout, LayoutError
 from typelayout.comparison import unread

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from kernelabi import findings
 from kernelabi.abi import table
 from kernelabi.errors import CompileError
+from kernelabi.findings import Finding
+from kernelabi.project.levels import Levels
 from kernelabi.ptx import lints
-from kernelabi.tools import findings, places
-from kernelabi.tools.findings import Finding
-from kernelabi.tools.levels import Levels
+from kernelabi.tools import places
 
 
 def find(ptx: str, levels: Levels, locate: places.Locator) -> Iterator[Finding]:

@@ -16,15 +16,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from kernelabi import findings
 from kernelabi.abi import table
 from kernelabi.abi.signature import Variable
 from kernelabi.errors import AbiError, AbiWarning, Error
+from kernelabi.findings import Failure, Finding
+from kernelabi.project.levels import Levels
 from kernelabi.runtime import python_kernel
 from kernelabi.runtime.module import Module, ModuleKernel
 from kernelabi.runtime.python_kernel import PythonKernel
-from kernelabi.tools import findings, hosts, interface, lockfile, places, ptxas_lints
-from kernelabi.tools.findings import Failure, Finding
-from kernelabi.tools.levels import Levels
+from kernelabi.tools import hosts, interface, lockfile, places, ptxas_lints
 from kernelabi.tools.survey import Request, Survey
 
 _DECORATOR = re.compile(r"([\w.]+\.bind|((ka|kernelabi)\.)?kernel)(\(.*\))?")

@@ -16,11 +16,12 @@ from urllib.parse import quote
 
 import click
 
+from kernelabi.findings import RULES, Finding, counted, exit_status, shown
 from kernelabi.tools import output
-from kernelabi.tools.findings import RULES, Finding, counted, exit_status, shown
 
 JSON_VERSION = 1
 
+_JSON_KEYS = ("severity", "rule", "message", "file", "line")
 _COLOURS = {"note": "cyan", "warning": "yellow", "error": "red", "failure": "red"}
 _GITHUB_LEVELS = {"note": "notice", "warning": "warning", "error": "error", "failure": "error"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -63,7 +64,7 @@ def _as_json(findings: Sequence[Finding], summary: str) -> str:
         "version": JSON_VERSION,
         "status": exit_status(findings),
         "summary": summary,
-        "findings": [dataclasses.asdict(finding) for finding in findings],
+        "findings": [{key: vars(finding)[key] for key in _JSON_KEYS} for finding in findings],
     }
     return json.dumps(document, indent=2) + "\n"
 

@@ -16,14 +16,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernelabi import cache
+from kernelabi import cache, findings
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
-from kernelabi.tools import findings
-from kernelabi.tools.findings import Failure, Finding
-from kernelabi.tools.levels import Levels
-from kernelabi.tools.project import Project, is_python
+from kernelabi.findings import Failure, Finding
+from kernelabi.project.files import Project, is_python
+from kernelabi.project.levels import Levels
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
+from kernelabi.findings import Failure
 from kernelabi.tools import changes, lockfile
-from kernelabi.tools.findings import Failure
 from tests.fuzz import driver
 
 SAMPLE = Path(__file__).parents[1] / "tools" / "sample" / "kernels.lock"

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from kernelabi.findings import Failure
 from kernelabi.tools import changes, lockfile
-from kernelabi.tools.findings import Failure
 
 SAMPLE = Path(__file__).parent / "sample"
 

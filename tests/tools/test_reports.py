@@ -6,8 +6,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from kernelabi.findings import Finding
 from kernelabi.tools import reports
-from kernelabi.tools.findings import Finding
 
 HERE = Path(__file__).parent
 AWKWARD = [

@@ -15,15 +15,15 @@ from typing import NamedTuple
 from kernelabi import cxx
 from kernelabi.abi import table
 from kernelabi.abi.signature import Signature
+from kernelabi.findings import Failure
+from kernelabi.project.files import is_ptx, is_python
+from kernelabi.project.settings import DEFAULT_ARCH
 from kernelabi.runtime import catalogue
 from kernelabi.runtime.bindings import FORMAT, hash_of
 from kernelabi.tools import examination
 from kernelabi.tools.bindings import kernels, names
 from kernelabi.tools.bindings.classes import BITS, Classes
 from kernelabi.tools.bindings.names import escaped, listed, quoted
-from kernelabi.tools.findings import Failure
-from kernelabi.tools.project import is_ptx, is_python
-from kernelabi.tools.settings import DEFAULT_ARCH
 from kernelabi.tools.survey import Request
 from typelayout import Layout, hash_type_graph
 from typelayout.graph import reachable

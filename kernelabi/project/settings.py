@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kernelabi.tools.findings import Failure, suggestion
-from kernelabi.tools.levels import DEFAULTS, LEVELS
+from kernelabi.findings import RULES, Failure, Finding, suggestion
+from kernelabi.project.levels import DEFAULTS, LEVELS
 
 DEFAULT_ARCH = "sm_80"  # never the machine's GPU, so that every machine gives one verdict
 
@@ -31,6 +31,19 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Waiver:
+    """Accepts the findings about one function, kernel or type."""
+
+    name: str
+    rule: str | None = None  # None: of any rule
+    file: Path | None = None  # None: in any file
+
+    def covers(self, finding: Finding) -> bool:
+        is_here = self.file is None or self.file == Path(finding.file or "").resolve()
+        return finding.subject == self.name and self.rule in (None, finding.rule) and is_here
+
+
+@dataclass(frozen=True)
 class Settings:
     root: Path  # of the project
     sources: tuple[str, ...] = ()  # files, folders and patterns, from the root
@@ -46,6 +59,7 @@ class Settings:
     types: tuple[Pair, ...] = ()
     lints: Mapping[str, str] = field(default_factory=dict)
     lockfile: Path | None = None
+    waive: tuple[Waiver, ...] = ()
 
 
 def load(config: Path | None = None) -> Settings:
@@ -156,6 +170,22 @@ def _pair(device: str, mirror: object, root: Path) -> Pair:
     return Pair(device, _text(table["host"]), root, source, _texts(table.get("ignore", []), root))
 
 
+def _waivers(value: object, root: Path) -> tuple[Waiver, ...]:
+    if not isinstance(value, list):
+        raise ValueError(f'A list such as [{{ name = "f", reason = "…" }}] belongs at {value!r}.')
+    return tuple(_waiver(each, root) for each in value)
+
+
+def _waiver(value: object, root: Path) -> Waiver:
+    table = _table(value, ("name", "rule", "file", "reason"), "key")
+    if "name" not in table:
+        raise ValueError("Each waiver needs the `name` of a function, kernel or type.")
+    rule = _text(table["rule"]) if "rule" in table else None
+    _table({rule: None} if rule else {}, RULES, "rule")
+    file = _path(table["file"], root) if "file" in table else None
+    return Waiver(_text(table["name"]), rule, file)
+
+
 _READERS: dict[str, Callable[[object, Path], Any]] = {
     "sources": _texts,
     "modules": _texts,
@@ -170,4 +200,5 @@ _READERS: dict[str, Callable[[object, Path], Any]] = {
     "types": _pairs,
     "lints": lambda value, root: lint_levels(value),
     "lockfile": _path,
+    "waive": _waivers,
 }

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import glob
+import importlib.machinery
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
-from kernelabi.tools import compile_commands
-from kernelabi.tools.compile_commands import Command
-from kernelabi.tools.findings import Failure, shown, suggestion
-from kernelabi.tools.levels import Levels
-from kernelabi.tools.settings import DEFAULT_ARCH, Settings
+from kernelabi.findings import Failure, shown, suggestion
+from kernelabi.project import compile_commands
+from kernelabi.project.compile_commands import Command
+from kernelabi.project.levels import Levels
+from kernelabi.project.settings import DEFAULT_ARCH, Settings
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 _COMPILED = (".cu", ".ptx", ".c", ".cc", ".cpp", ".cxx", *HEADERS)
@@ -96,7 +98,7 @@ class Project:
         if path.exists():
             found = [path]
         elif _DOTTED.fullmatch(name) and path.suffix not in (".py", *_COMPILED):
-            found = self._importable(name)
+            found = _importable(name, self.python_path)
         else:
             found = [folder / f for f in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
         if not found:
@@ -107,11 +109,6 @@ class Project:
             raise Failure(f"`{shown(found[0])}` holds no .cu file and no module with kernels.")
         return files
 
-    def _importable(self, name: str) -> list[Path]:
-        from kernelabi.tools import hosts
-
-        return hosts.find(name, self.python_path)
-
 
 def is_python(source: Source) -> bool:
     return str(source.path).endswith(".py")
@@ -119,6 +116,17 @@ def is_python(source: Source) -> bool:
 
 def is_ptx(source: Source) -> bool:
     return str(source.path).lower().endswith(".ptx")
+
+
+def _importable(dotted: str, python_path: Sequence[Path]) -> list[Path]:
+    """A module's file or a package's folders, without importing anything."""
+    found = [*map(str, python_path), *sys.path]
+    for part in dotted.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(part, found)
+        if spec is None:
+            return []
+        found = list(spec.submodule_search_locations or [str(spec.origin)])
+    return list(map(Path, found))
 
 
 def _within(folder: Path) -> Iterator[Path]:

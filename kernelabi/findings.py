@@ -19,6 +19,12 @@ _STATUS: dict[Severity, int] = {"note": 0, "warning": 0, "error": 1, "failure": 
 RULES = {
     "type-mismatch": "A host type does not have the layout of its C++ type.",
     "bind-mismatch": "A Python declaration does not fit the compiled kernel.",
+    "prototype-mismatch": "A ctypes or cffi prototype does not fit its C function.",
+    "call-mismatch": "A call does not fit its C function.",
+    "launch-mismatch": "A launch does not fit its kernel.",
+    "misspelt-attribute": "An attribute that ctypes ignores looks like one that it reads.",
+    "not-compared": "Something was found, but could not be compared.",
+    "nothing-compared": "No host declaration or call met a native one.",
     "unread-data": "Host data lies over the device's padding.",
     "undescribed": "A parameter has no plain bytes, so its kernel cannot be verified.",
     "generic": "A generic kernel has no specialisation, so it cannot be compiled.",
@@ -40,6 +46,7 @@ class Finding:
     message: str  # its first line stands alone
     file: str | None = None
     line: int | None = None
+    subject: str = ""  # the function, kernel or type by whose name a setting can waive it
 
 
 class Failure(Error):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelabi.cxx.options import is_supported
-from kernelabi.tools.findings import Failure
+from kernelabi.findings import Failure
 
 _PATHS = ("-I", "--include-path", "-isystem", "--system-include", "-iquote")
 _HEADERS = ("-include", "--pre-include")

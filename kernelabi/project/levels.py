@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kernelabi.tools.findings import Finding
+from kernelabi.findings import Finding
 
 LEVELS = ("allow", "warn", "deny")
 DEFAULTS = {

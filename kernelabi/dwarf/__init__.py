@@ -1,0 +1,1 @@
+"""DWARF to layouts and C functions, for device code and host code."""

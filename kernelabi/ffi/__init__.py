@@ -1,0 +1,1 @@
+"""Holds ctypes and cffi prototypes and calls to the C functions that they reach."""
