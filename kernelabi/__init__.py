@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.errors import LintWarning as LintWarning
     from kernelabi.errors import TableError as TableError
     from kernelabi.errors import UnsupportedError as UnsupportedError
+    from kernelabi.guard import guard as guard
     from kernelabi.runtime.arrays import DeviceArray as DeviceArray
     from kernelabi.runtime.arrays import empty as empty
     from kernelabi.runtime.arrays import to_device as to_device
@@ -113,6 +114,7 @@ _EXPORTS = {
         "TableError",
         "UnsupportedError",
     ],
+    "guard": [],
     "lang.annotations": ["dtype"],
     "lang.atomic": [],
     "lang.cells": ["FixedArray"],

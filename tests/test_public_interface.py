@@ -57,6 +57,7 @@ def exports(module):
 
 
 def described(path, value):
+    value = inspect.unwrap(value) if value is kernelabi.guard else value
     if inspect.ismodule(value):
         for name in exports(value):
             yield from described(f"{path}.{name}", getattr(value, name))

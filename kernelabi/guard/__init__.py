@@ -1,1 +1,38 @@
-"""Verifies the launches and ctypes calls of a program that was not written for kernelabi."""
+"""Verifies the calls into native code that an unedited program makes.
+
+activation  `ka.guard()`: puts the hooks and, without a GPU, the stand-ins in place
+session     what a guarded run has verified, refused and left unverified
+patching    how a hook gets in, and out again
+hooks/      one for each library
+sending     what each library really sends to a kernel for an argument
+"""
+
+from __future__ import annotations
+
+import sys
+import types
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernelabi.guard.session import Session
+
+
+def guard(*, sanitize: bool = False) -> AbstractContextManager[Session]:
+    """Within this block, verify each call through CuPy, PyCUDA, cuda.core and ctypes.
+
+    A wrong call raises AbiError before it happens. Without a GPU, or with `sanitize`, `cupy` and
+    `pycuda` are stand-ins on the CPU device. The block gives its `findings` and its `summary()`.
+    """
+    from kernelabi.guard import activation, session
+
+    return activation.guarding(session.Options(sanitize=sanitize, warns=True))
+
+
+class _CallablePackage(types.ModuleType):
+    """Importing this package binds `kernelabi.guard` to it, so it must serve as the function."""
+
+    __call__ = __wrapped__ = staticmethod(guard)
+
+
+sys.modules[__name__].__class__ = _CallablePackage

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kernelabi.findings import Failure, Finding, exit_status
+from kernelabi.findings import Failure, Finding, exit_status, from_error
 from kernelabi.project import levels
 from kernelabi.tools import arguments, output, reports
 from kernelabi.tools.arguments import (
@@ -161,6 +161,31 @@ def bindings(project: Project, file: Path | None) -> None:
         Finding("warning", "undescribed", each, str(project.files[0])) for each in omissions
     ]
     click.echo(reports.as_text(warnings, ""), nl=False, err=True)
+
+
+@main.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
+@click.option("--keep-going", is_flag=True, help="Record a wrong call, and let it go ahead.")
+@click.option("--sanitize", is_flag=True, help="Run kernels under the CPU device's sanitizer.")
+@format_option(*reports.WRITERS)
+@output_option
+@click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ITS ARGUMENTS]...")
+def run(
+    command: Sequence[str], is_module: bool, format: str, file: Path | None, **options: bool
+) -> None:
+    """Run a Python program, and verify its calls into native code.
+
+    These are launches through CuPy, PyCUDA and cuda.core, and calls through ctypes. Without a GPU,
+    kernels run on the CPU device.
+    """
+    from kernelabi.guard.session import Options
+    from kernelabi.tools.run import run
+
+    try:
+        raise SystemExit(run(command, is_module, Options(**options), format, file))
+    except Failure as error:
+        click.echo(reports.as_text([from_error(error)], ""), nl=False, err=True)
+        raise SystemExit(2) from None
 
 
 @main.command()

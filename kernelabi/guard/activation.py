@@ -1,0 +1,85 @@
+"""Puts the hooks and, without a GPU, the stand-ins in place, and takes them out again.
+
+Libraries are shared by all threads, so a process has one guard. Blocks that nest or overlap share
+the session of the first, and the last to end restores everything.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import pkgutil
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from types import ModuleType
+
+from kernelabi.guard import patching
+from kernelabi.guard.hooks import HOOKS
+from kernelabi.guard.session import Options, Session
+from kernelabi.project import settings
+
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_STUB_LIBRARY = 34  # CUDA_ERROR_STUB_LIBRARY
+
+_lock = threading.RLock()
+_sessions: list[Session] = []  # the same one, once for each open block
+_installed = contextlib.ExitStack()
+
+
+@contextlib.contextmanager
+def guarding(options: Options) -> Iterator[Session]:
+    with _lock:
+        if _sessions:
+            session = _sessions[0]
+        else:
+            session = Session(options, settings.load(), options.sanitize or not _uses_gpu())
+            _installed.enter_context(_hooked(session))
+        _sessions.append(session)
+    try:
+        yield session
+    finally:
+        with _lock:
+            _sessions.pop()
+            if not _sessions:
+                _installed.close()
+
+
+@contextlib.contextmanager
+def _hooked(session: Session) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        hooked: set[ModuleType] = set()
+
+        def hook(name: str, module: ModuleType) -> None:
+            if module not in hooked:  # a reload keeps the classes
+                hooked.add(module)
+                stack.enter_context(pkgutil.resolve_name(HOOKS[name])(module, session))
+
+        stack.enter_context(patching.on_import(HOOKS, hook))
+        yield
+
+
+def _uses_gpu() -> bool:
+    if chosen := os.environ.get("KERNELABI_DEVICE"):
+        return not chosen.startswith("cpu")
+    return _has_gpu()
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    """A GPU whose driver is broken counts, so that the program's own library says what is wrong.
+
+    Another process asks, because the program may yet fork or set CUDA_VISIBLE_DEVICES, and neither
+    works once CUDA has started.
+    """
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return False
+    probe = f"import ctypes; print(ctypes.CDLL({_DRIVER!r}).cuInit(0))"
+    answer = subprocess.run([sys.executable, "-IS", "-c", probe], capture_output=True, text=True)
+    return answer.stdout.strip() not in (str(_NO_DEVICE), str(_STUB_LIBRARY))

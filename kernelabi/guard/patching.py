@@ -1,0 +1,127 @@
+"""How a hook gets into a library, and out again.
+
+Methods are replaced on the library's own classes, so objects that were made before the guard
+began are covered, and `isinstance`, pickling and subclasses work as they did.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib.abc
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from kernelabi.errors import UnsupportedError
+
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+# In a PyTypeObject, the object's header, a size and 18 more words come before `tp_flags`.
+_FLAGS_OFFSET = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)
+
+
+@contextlib.contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Set an attribute of a module or a class, even of a class that was written in C."""
+    inherits = name not in vars(owner)
+    original = vars(owner).get(name)
+    with _mutable(owner):
+        setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        with _mutable(owner):
+            if inherits:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+
+@contextlib.contextmanager
+def _mutable(owner: object) -> Iterator[None]:
+    """Python's own `setattr` then updates the type's slots and caches, as for any class."""
+    if not isinstance(owner, type) or not owner.__flags__ & _IMMUTABLE_TYPE:
+        yield
+        return
+    flags = ctypes.c_ulong.from_address(id(owner) + _FLAGS_OFFSET)
+    if flags.value != owner.__flags__:
+        raise UnsupportedError(f"`{owner.__name__}` cannot be guarded on this build of Python.")
+    flags.value &= ~_IMMUTABLE_TYPE
+    try:
+        yield
+    finally:
+        flags.value |= _IMMUTABLE_TYPE
+
+
+@contextlib.contextmanager
+def rebound(original: object, value: object) -> Iterator[None]:
+    """Replace a function in every module that has it, as `from library import f` leaves it."""
+    _rebind(original, value)
+    try:
+        yield
+    finally:
+        _rebind(value, original)
+
+
+def _rebind(old: object, new: object) -> None:
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            # Asking in the usual way would make a lazy module load itself.
+            names = object.__getattribute__(module, "__dict__")
+            names.update({name: new for name, value in list(names.items()) if value is old})
+
+
+@contextlib.contextmanager
+def on_import(names: Collection[str], notify: Callable[[str, ModuleType], None]) -> Iterator[None]:
+    """Notify of each of these modules once it is loaded, which it may be already."""
+    watcher = _Watcher(names, notify)
+    sys.meta_path.insert(0, watcher)
+    try:
+        for name in names:
+            if module := sys.modules.get(name):
+                notify(name, module)
+        yield
+    finally:
+        watcher.names = ()  # a spec that it gave out may be loaded later
+        if watcher in sys.meta_path:
+            sys.meta_path.remove(watcher)
+
+
+class _Watcher(importlib.abc.MetaPathFinder):
+    def __init__(self, names: Collection[str], notify: Callable[[str, ModuleType], None]) -> None:
+        self.names = names
+        self.notify = notify
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.names:
+            return None
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)
+        if spec and spec.loader:
+            spec.loader = _NotifyingLoader(spec, self)
+        return spec
+
+
+class _NotifyingLoader(importlib.abc.Loader):
+    """Gives way to the real loader before the module's code runs."""
+
+    def __init__(self, spec: ModuleSpec, watcher: _Watcher) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+        self._watcher = watcher
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        return self._loader.create_module(spec)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        if self._spec.name in self._watcher.names:
+            self._watcher.notify(self._spec.name, sys.modules.get(self._spec.name, module))

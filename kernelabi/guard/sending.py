@@ -1,0 +1,181 @@
+"""What CuPy, PyCUDA and cuda.core really send to a kernel for an argument.
+
+None of them knows the kernel's parameters. CuPy and cuda.core give the driver the address of each
+value, and the driver takes as many bytes from there as the parameter has. PyCUDA packs all values
+into one buffer, each at its own alignment.
+
+Each rule raises TypeError, as its library does, for an argument that the library refuses. Classes
+are told by their names, so that the stand-ins' count as the real ones do.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import operator
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_ADDRESS = np.dtype(np.uint64)
+_FORMAT_CODES = "bBhHiIlLnNqQ?fdFD"  # those of PyCUDA's own `struct` that numpy reads alike
+_FORMAT_ITEM = re.compile(r"\s*(\d*)(\S)")
+_CTYPES_NUMBERS = "?bBhHiIlLqQfd"
+
+
+class Sent(NamedTuple):
+    """One argument as it crosses."""
+
+    value: np.ndarray[Any, Any]  # whose bytes are sent; it has no axes unless an array was copied
+    is_address: bool = False  # of memory, or the handle of a texture
+    array: Any = None  # that lies at the address, where it is known
+    is_python: bool = False  # a Python number, whose width the library chose
+    offset: int | None = None  # in PyCUDA's buffer
+
+    @property
+    def data(self) -> bytes:
+        return self.value.tobytes()
+
+
+def by_cupy(argument: Any) -> Sent:
+    """An array goes as a `CArray`: its address, which `data` holds, then the `carray_tail`."""
+    if argument is None:
+        return _address(0)
+    if type(argument) in (bool, int, float, complex):
+        return _python_number(argument)
+    if isinstance(argument, np.generic):
+        return Sent(np.asarray(argument))
+    if _is_a(argument, "ndarray") and hasattr(argument.data, "ptr"):
+        return _address(argument.data.ptr, argument)
+    if _is_a(argument, "MemoryPointer", "TextureObject", "SurfaceObject"):
+        return _address(argument.ptr)
+    if not isinstance(argument, np.ndarray):
+        raise TypeError(f"Unsupported type {type(argument)}")
+    if argument.size != 1:
+        raise TypeError(
+            f"A numpy.ndarray of shape {argument.shape} cannot be a kernel's argument. Only one of "
+            "size one is passed, by value. For a pointer, pass a cupy.ndarray."
+        )
+    return Sent(np.asarray(argument).reshape(()))
+
+
+def carray_tail(array: Any) -> bytes:
+    """What follows an array's address under CuPy, for a parameter that is wider than a pointer."""
+    return np.array([array.size, *array.shape, *array.strides], np.int64).tobytes()
+
+
+def by_cuda_core(argument: Any) -> Sent:
+    if argument is None or _is_a(argument, "Buffer"):
+        return _address(0 if argument is None else int(argument.handle))
+    if isinstance(argument, np.number | np.bool_):
+        return Sent(np.asarray(argument))
+    if isinstance(argument, int | float | complex):
+        return _python_number(argument)
+    if isinstance(argument, ctypes._SimpleCData) and type(argument)._type_ in _CTYPES_NUMBERS:  # type: ignore[attr-defined]
+        return Sent(np.asarray(argument))
+    raise TypeError(f"the argument is of unsupported type: {type(argument)}")
+
+
+def by_pycuda(arguments: Sequence[Any]) -> list[Sent]:
+    """For `function(...)`, which packs each argument by its own type."""
+    sent, end = [], 0
+    for index, argument in enumerate(arguments):
+        one = _by_pycuda(argument, index)
+        is_copied = isinstance(argument, np.ndarray | np.void) and not one.is_address
+        end += 0 if is_copied else -end % one.value.dtype.alignment  # "s" has no alignment
+        sent.append(one._replace(offset=end))
+        end += one.value.nbytes
+    return sent
+
+
+def _by_pycuda(argument: Any, index: int) -> Sent:
+    if isinstance(argument, np.number) and argument.dtype.char not in _FORMAT_CODES:
+        raise TypeError(f"PyCUDA has no format for the {argument.dtype} of parameter #{index}")
+    if isinstance(argument, np.number | np.void):
+        return Sent(np.asarray(argument))
+    if _is_a(argument, "DeviceAllocation", "PooledDeviceAllocation"):
+        return _address(int(argument))
+    if _is_a(argument, "ArgumentHandler"):  # In, Out and InOut, which keep their allocation
+        return _address(int(argument.get_device_alloc()), argument.array)
+    if isinstance(argument, np.ndarray) and _is_a(argument.base, "ManagedAllocation"):
+        return _address(int(argument.base), argument)  # type: ignore[arg-type]
+    if interface := getattr(argument, "__cuda_array_interface__", None):
+        return _address(interface["data"][0], argument)
+    if isinstance(argument, np.ndarray):
+        return Sent(np.asarray(argument))
+    if hasattr(argument, "gpudata"):
+        return _address(int(argument.gpudata), argument)
+    raise TypeError(f"invalid type on parameter #{index} (0-based)")
+
+
+def by_pycuda_format(format: str, arguments: Sequence[Any]) -> list[Sent]:
+    """For a prepared call, which converts each argument to what `function.arg_format` says."""
+    items = format_items(format)
+    if len(items) != len(arguments):
+        raise TypeError(f"pack requires exactly {len(items)} arguments")
+    return [
+        _converted(argument, code, dtype)._replace(offset=offset)
+        for argument, (code, dtype, offset) in zip(arguments, items, strict=True)
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def format_items(format: str) -> tuple[tuple[str, np.dtype[Any], int], ...]:
+    """The code, type and offset of each value that a format of PyCUDA's packs."""
+
+    def items() -> Iterator[tuple[str, np.dtype[Any], int]]:
+        end = 0
+        for digits, code in _FORMAT_ITEM.findall(format.removeprefix("@")):
+            count = int(digits or 1)
+            if code not in _FORMAT_CODES + "Pcsx" or count > 1 << 15:
+                raise TypeError("bad char in struct format")
+            if code == "x":
+                end += count
+                continue
+            dtype = np.dtype({"P": "u8", "c": "S1", "s": f"V{count}"}.get(code, code))
+            end += -end % dtype.alignment
+            for _ in range(1 if code == "s" else count):
+                yield code, dtype, end
+                end += dtype.itemsize
+
+    return tuple(items())
+
+
+def _converted(argument: Any, code: str, dtype: np.dtype[Any]) -> Sent:
+    if code == "P":
+        return _address(int(argument) % (1 << 64))
+    if code == "s":
+        if isinstance(argument, np.void | np.ndarray) and argument.nbytes == dtype.itemsize:
+            return Sent(np.asarray(argument))
+        data = struct.pack(f"{dtype.itemsize}s", bytes(memoryview(argument)))
+        return Sent(np.frombuffer(data, dtype).reshape(()))
+    if dtype.kind in "iu":
+        argument = operator.index(argument)
+    with np.errstate(over="ignore"):
+        return Sent(np.array(argument, dtype))
+
+
+def packed(sent: Sequence[Sent]) -> bytes:
+    """PyCUDA's buffer, which has zeros between the values."""
+    buffer = b""
+    for each in sent:
+        buffer = buffer.ljust(each.offset or 0, b"\0") + each.data
+    return buffer
+
+
+def _address(address: int, array: Any = None) -> Sent:
+    return Sent(np.array(address, _ADDRESS), is_address=True, array=array)
+
+
+def _python_number(number: complex) -> Sent:
+    dtype: type = complex if isinstance(number, complex) else float
+    if isinstance(number, int):
+        dtype = bool if type(number) is bool else np.uint64 if number >= 1 << 63 else np.int64
+    return Sent(np.array(number, dtype), is_python=True)
+
+
+def _is_a(value: object, *class_names: str) -> bool:
+    return any(cls.__name__ in class_names for cls in type(value).__mro__)

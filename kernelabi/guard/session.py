@@ -1,0 +1,117 @@
+"""What a guarded run has verified, refused and left unverified.
+
+A hook judges a call and tells the session, which decides whether the call goes ahead and blames
+the line that made it. Hooks may call in from any thread.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import MutableSequence, Sequence
+from dataclasses import dataclass
+from types import FrameType
+
+from kernelabi.errors import AbiError, AbiWarning
+from kernelabi.findings import Finding, Severity, counted
+from kernelabi.project.settings import Settings
+
+LAUNCHES, CALLS = range(2)  # the places in `Session.verified`
+
+_PACKAGE = __file__.rsplit(os.sep, 2)[0] + os.sep
+
+
+@dataclass(frozen=True)
+class Options:
+    keep_going: bool = False  # a wrong call is recorded and goes ahead
+    sanitize: bool = False
+    warns: bool = False  # no report will follow, so what is not raised is warned of at once
+
+
+class Session:
+    def __init__(self, options: Options, settings: Settings, uses_stand_ins: bool) -> None:
+        self.options = options
+        self.settings = settings
+        self.uses_stand_ins = uses_stand_ins
+        # A hook counts with `session.verified[CALLS] += 1`, and must not keep the sequence.
+        self.verified: MutableSequence[int] = [0, 0]
+        self._findings: dict[tuple[object, ...], Finding] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each once, however often its line ran."""
+        return list(self._findings.values())
+
+    def refuse(self, error: AbiError, rule: str, subject: str) -> None:
+        """Record a wrong call and raise `error`. If this returns, the call is to go ahead."""
+        __tracebackhide__ = True
+        finding = _at_caller("error", rule, str(error), subject)
+        if not self._is_waived(finding):
+            self.add(finding)
+            if not self.options.keep_going:
+                raise error.with_traceback(None) from None
+
+    def warn(self, message: str, rule: str, subject: str) -> None:
+        """Record a call that only happens to work."""
+        finding = _at_caller("warning", rule, message, subject)
+        if not self._is_waived(finding) and self.add(finding) and self.options.warns:
+            warnings.warn_explicit(message, AbiWarning, finding.file or "", finding.line or 0)
+
+    def unverified(self, subject: str, reason: str) -> None:
+        """Record that the calls of a kernel or function go ahead unchecked."""
+        message = f"`{subject}` was not verified. {reason}"
+        finding = _at_caller("note", "not-compared", message, subject)
+        if not self._is_waived(finding) and self.add(finding) and self.options.warns:
+            logging.getLogger("kernelabi").warning(message)
+
+    def add(self, finding: Finding) -> bool:
+        """Whether it is new. Below the headline, a message may hold the values of one call."""
+        key = finding.severity, finding.file, finding.line, finding.message.partition("\n")[0]
+        return self._findings.setdefault(key, finding) is finding
+
+    def merge(self, verified: Sequence[int], findings: Sequence[Finding]) -> None:
+        """Take in the results of another process."""
+        for kind, count in enumerate(verified):
+            self.verified[kind] += count
+        for finding in findings:
+            self.add(finding)
+
+    def summary(self) -> str:
+        launches, calls = self.verified
+        counts = [f"{launches} launch{'es' * (launches != 1)}"] * bool(launches)
+        counts += [counted(calls, "ctypes call")] * bool(calls)
+        sentences = [f"Verified {' and '.join(counts) or 'nothing'}."]
+        if launches and self.uses_stand_ins:
+            sanitizer = ", under the sanitizer" * self.options.sanitize
+            sentences.append(f"Kernels ran on the CPU device{sanitizer}.")
+        if names := sorted({f.subject for f in self.findings if f.rule == "not-compared"}):
+            sentences.append(f"Not verified: {', '.join(names)}.")
+        return " ".join(sentences)
+
+    def conclusions(self) -> list[Finding]:
+        """The findings, and a warning if a green run would mean nothing."""
+        if any(self.verified) or any(f.severity == "error" for f in self.findings):
+            return self.findings
+        message = (
+            "Nothing was verified: the program made no launch through CuPy, PyCUDA or cuda.core, "
+            "and no ctypes call, that could be checked."
+        )
+        return [*self.findings, Finding("warning", "nothing-compared", message)]
+
+    def _is_waived(self, finding: Finding) -> bool:
+        return any(waiver.covers(finding) for waiver in self.settings.waive)
+
+
+def caller() -> FrameType:
+    """The innermost frame that is not kernelabi's own."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame
+
+
+def _at_caller(severity: Severity, rule: str, message: str, subject: str) -> Finding:
+    frame = caller()
+    return Finding(severity, rule, message, frame.f_code.co_filename, frame.f_lineno, subject)

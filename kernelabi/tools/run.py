@@ -1,0 +1,122 @@
+"""`run`: starts a program as `python` would, under the guard, and reports when it has ended."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import contextlib
+import gc
+import importlib.machinery
+import os
+import pkgutil
+import runpy
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelabi.errors import AbiError
+from kernelabi.findings import Failure, exit_status
+from kernelabi.guard import activation
+from kernelabi.guard.session import Options, Session
+from kernelabi.tools import reports
+
+_INTERRUPTED = 130
+_PYTHONS_GC_THRESHOLD = 2000 if sys.version_info >= (3, 13) else 700
+_MACHINERY = (__file__, "<frozen runpy>", runpy.__file__)
+_GUARD = str(Path(activation.__file__).parent) + os.sep
+
+
+def run(
+    command: Sequence[str], is_module: bool, options: Options, format: str, file: Path | None
+) -> int:
+    """The program's own status if it failed, and else that of the findings."""
+    if not is_module and not Path(command[0]).exists():
+        raise Failure(
+            "There is no such script. Write `kernelabi run script.py` or `kernelabi run -m module` "
+            "where you would write `python`.",
+            command[0],
+        )
+    file = file and file.absolute()
+    if file and not is_module and file.resolve() == Path(command[0]).resolve():
+        raise Failure("The output would replace the input.", file)
+    process, folder, streams = os.getpid(), Path.cwd(), (sys.stdout, sys.stderr)
+    with activation.guarding(options) as session:
+        status = _run_to_its_end(command, is_module, session)
+    if os.getpid() != process:  # a forked child that ran on to the end of the program
+        return status
+    sys.stdout.flush()
+    sys.stdout, sys.stderr = streams
+    os.chdir(folder)
+    return report(session, format, file, status)
+
+
+def report(session: Session, format: str, file: Path | None, status: int) -> int:
+    """Standard output is the program's, unless a format for machines is asked to go there."""
+    findings, summary = session.conclusions(), f"kernelabi: {session.summary()}"
+    if format != "text" and file is None:
+        reports.report(findings, summary, format, None)
+        format = "text"
+    with contextlib.redirect_stdout(sys.stderr):
+        reports.report(findings, summary, format, file)
+    return status or exit_status(findings)
+
+
+def _run_to_its_end(command: Sequence[str], is_module: bool, session: Session) -> int:
+    gc.set_threshold(_PYTHONS_GC_THRESHOLD)
+    atexit.unregister(gc.freeze)
+    status = 0
+    try:
+        _start(command, is_module)
+    except SystemExit as request:
+        if isinstance(request.code, int | None):
+            status = request.code or 0
+        else:
+            print(request.code, file=sys.stderr)
+            status = 1
+    except BaseException as error:
+        _show(error, session)
+        status = _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    # The interpreter would do these next, and both may still launch kernels.
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    return status
+
+
+def _start(command: Sequence[str], is_module: bool) -> None:
+    """`runpy`'s public functions take `__main__` away again while threads may still need it."""
+    target, *arguments = command
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    sys.argv[:] = ["-m" if is_module else target, *arguments]
+    path = Path(target).absolute()
+    is_script = not is_module and pkgutil.get_importer(str(path)) is None
+    if not sys.flags.safe_path:
+        sys.path[0] = str(path.resolve().parent if is_script else Path.cwd())
+    if is_script:
+        loader = importlib.machinery.SourceFileLoader("__main__", str(path))
+        vars(main).update(__file__=str(path), __cached__=None, __loader__=loader)
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(main))
+        return
+    if not is_module:  # a folder or a zip file
+        sys.path[: not sys.flags.safe_path] = [str(path)]
+    runpy._run_module_as_main(target if is_module else "__main__", is_module)  # type: ignore[attr-defined]
+
+
+def _show(error: BaseException, session: Session) -> None:
+    """A refusal's traceback ends at the caller's line, and the report gives its details."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename in _MACHINERY:
+        frames = frames.tb_next
+    is_reported = isinstance(error, AbiError) and str(error) in (
+        finding.message for finding in session.findings
+    )
+    if not is_reported or sys.excepthook is not sys.__excepthook__:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return
+    stack = [frame for frame in traceback.extract_tb(frames) if _GUARD not in frame.filename]
+    headline = str(error).partition("\n")[0]
+    lines = ["Traceback (most recent call last):\n", *traceback.format_list(stack)]
+    print(*lines, f"kernelabi.AbiError: {headline}\n", sep="", file=sys.stderr)
