@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from kernelabi import cxx
+from kernelabi.cxx import dialects
 from kernelabi.errors import UnsupportedError
 from kernelabi.runtime.device import default_arch
 from kernelabi.runtime.module import Module
 
 Backend = Literal["nvrtc", "nvcc"]
-
-_FLUSHING = re.compile(r"\s*--?ftz\b")
-_OLD_STANDARD = re.compile(r"\s*--?std[= ]c\+\+(03|11|14)\s*")
 
 
 @dataclass
@@ -61,17 +57,12 @@ class Recipe:
         return Module(build.ptx, source, instantiated=build.entries)
 
     def _options(self) -> tuple[str, ...]:
-        options = list(self.options)
-        if "cupy/complex.cuh" in str(self.code):  # ours needs the compiler's default, C++17
-            options = [option for option in options if not _OLD_STANDARD.fullmatch(option)]
-        if not any(map(_FLUSHING.match, options)):
-            options.append("-ftz=true")  # as CuPy does, so that results stay the same
-        return tuple(options)
+        options = self.options
+        if "cupy/complex.cuh" in str(self.code):
+            options = tuple(o for o in options if not dialects.OLD_STANDARD.fullmatch(o))
+        return dialects.flushing(options)
 
 
 def _include_dirs() -> tuple[str, ...]:
-    """Our headers, and then CuPy's own if it is installed."""
-    installed = importlib.util.find_spec("cupy")
-    homes = (installed and installed.submodule_search_locations) or ()
-    theirs = (Path(home, "_core", "include") for home in homes)
-    return tuple(map(str, (Path(__file__).with_name("include"), *theirs)))
+    """Our `complex.cuh`, which is promised to be libcu++'s, and then CuPy's own headers."""
+    return str(Path(__file__).with_name("include")), *dialects.installed_cupy_headers()

@@ -45,8 +45,9 @@ LIBRARY: dict[str, Layout] = {
     )
 }
 
-# Library classes are known by their private members: libcu++'s, libstdc++'s and Thrust's.
-_COMPLEX_MEMBERS = (["__re_", "__im_"], ["_M_value"], ["data"])
+# Library classes are known by their private members: libcu++'s, libstdc++'s, Thrust's, CuPy's and
+# PyCUDA's.
+_COMPLEX_MEMBERS = (["__re_", "__im_"], ["_M_value"], ["data"], ["m_data"], ["_M_re", "_M_im"])
 _ARRAY_MEMBERS = (["__elems_"], ["_M_elems"])
 
 

@@ -76,7 +76,7 @@ _C_HEADERS = {
 }
 
 HEADERS = {
-    name: "#pragma once\n" + text
+    name: f'#pragma once\nextern "C++" {{\n{text}}}\n'  # it may be included inside `extern "C"`
     for name, text in {
         **{f"{name}.h": text for name, text in _C_HEADERS.items()},
         **{f"c{name}": text for name, text in _C_HEADERS.items()},

@@ -1,0 +1,51 @@
+// `complex<T>` with the layout, alignment and operations of CuPy's, so that kernels written for
+// CuPy compile whether or not it is installed.
+#pragma once
+
+#include <float.h>
+
+// A source may have defined these two names, as in -DT=float.
+#pragma push_macro("T")
+#pragma push_macro("U")
+#undef T
+#undef U
+
+namespace cupy_complex {
+
+template <class T>
+struct alignas(2 * sizeof(T)) complex {
+    complex() = default;
+#define KERNELABI_RE m_data[0]
+#define KERNELABI_IM m_data[1]
+#include "../kernelabi/complex_class.h"
+
+  private:
+    T m_data[2];
+};
+
+#include "../kernelabi/complex_functions.h"
+
+}  // namespace cupy_complex
+
+namespace thrust {
+using namespace cupy_complex;
+}
+
+using cupy_complex::complex, cupy_complex::conj, cupy_complex::real, cupy_complex::imag;
+using cupy_complex::arg, cupy_complex::exp, cupy_complex::log, cupy_complex::log10;
+
+#define KERNELABI_OF_T template <class T> __host__ __device__ inline
+
+KERNELABI_OF_T bool isnan(complex<T> z) { return isnan(z.real()) || isnan(z.imag()); }
+KERNELABI_OF_T bool isinf(complex<T> z) { return isinf(z.real()) || isinf(z.imag()); }
+KERNELABI_OF_T bool isfinite(complex<T> z) { return !isnan(z) && !isinf(z); }
+KERNELABI_OF_T complex<T> log1p(complex<T> z) { return log(z + T(1)); }
+KERNELABI_OF_T complex<T> log2(complex<T> z) { return log(z) / T(0.693147180559945309); }
+KERNELABI_OF_T complex<T> expm1(complex<T> z) { return exp(z) - T(1); }
+KERNELABI_OF_T complex<T> rint(complex<T> z) { return {rint(z.real()), rint(z.imag())}; }
+KERNELABI_OF_T complex<T> min(complex<T> a, complex<T> b) { return isnan(b) || a < b ? a : b; }
+KERNELABI_OF_T complex<T> max(complex<T> a, complex<T> b) { return isnan(b) || a > b ? a : b; }
+
+#undef KERNELABI_OF_T
+#pragma pop_macro("T")
+#pragma pop_macro("U")
