@@ -59,7 +59,7 @@ def pycuda_source(
     text = str(source) if no_extern_c else f'extern "C" {{\n#line 1\n{source}\n}}\n'
     if options is None:
         options = os.environ.get("PYCUDA_DEFAULT_NVCC_FLAGS", "").split()
-    folders = (*map(os.fspath, include_dirs or ()), str(BUNDLED_HEADERS))
+    folders = (*map(str, include_dirs or ()), str(BUNDLED_HEADERS))
     return Source(text, None, (*_modern(options), *_LIKE_NVCC), folders, arch, "auto")
 
 
