@@ -1,6 +1,7 @@
-"""The host's cost of one launch, beside the peers', on a driver that does nothing.
+"""The host's cost of one launch, beside the peers'.
 
-Run it from a checkout, with the `bench` extra. It starts again on the tests' stand-in driver.
+Run it from a checkout, with the `bench` extra. It starts again on the tests' stand-in driver, which
+does nothing. With `--gpu` it stays on the real driver, and adds CuPy and PyTorch if they are there.
 """
 
 import ctypes
@@ -21,6 +22,7 @@ from tests import stand_in
 TARGET = 0.8
 ROUNDS = 25
 N = 1024
+QUEUED = 200  # launches at most in a round on a GPU, or a full queue would make the host wait
 
 SOURCE = """
 struct Params { float dt, damping; int steps, n; };
@@ -154,13 +156,43 @@ def numba_cuda(record):
     return lambda: saxpy[4, 256](2.0, a, b), lambda: step[4, 256](params, a, b, c, d)
 
 
-def measure(rows):
-    """Microseconds, as the best of many short rounds that take turns."""
-    timers = {launch: timeit.Timer(launch) for pair in rows.values() for launch in pair}
+def raw_kernels(library, arrays, record):
+    module = library.RawModule(code=SOURCE)
+    saxpy, step = module.get_function("saxpy"), module.get_function("step")
+    (a, b, c, d), two, n, params = arrays, np.float32(2), np.int32(N), np.array([record])
+    return (
+        lambda: saxpy((4,), (256,), (two, a, b, n)),
+        lambda: step((4,), (256,), (params, a, b, c, d)),
+    )
+
+
+def real_libraries(module, params, record):
+    rows = {}
+    if importlib.util.find_spec("cupy"):
+        import cupy
+
+        import kernelabi.cupy
+
+        arrays = [cupy.zeros(N, np.float32) for _ in range(4)]
+        rows["CuPy, unchecked"] = raw_kernels(cupy, arrays, record)
+        rows["kernelabi, CuPy's arrays"] = ours(module(), arrays, params)
+        rows["kernelabi.cupy, CuPy's arrays"] = raw_kernels(kernelabi.cupy, arrays, record)
+    if importlib.util.find_spec("torch"):
+        import torch
+
+        tensors = [torch.zeros(N, device="cuda") for _ in range(4)]
+        rows["kernelabi, PyTorch's tensors"] = ours(module(), tensors, params)
+    return rows
+
+
+def measure(rows, most):
+    """Microseconds, as the best of many short rounds that take turns, each on an idle device."""
+    launches = [launch for pair in rows.values() for launch in pair]
+    timers = {launch: timeit.Timer(launch, ka.synchronize) for launch in launches}
     counts = {}
     for launch, timer in timers.items():
         timer.timeit(100)
-        counts[launch] = max(1, int(0.005 / (timer.timeit(100) / 100)))
+        counts[launch] = max(1, int(min(most, 0.005 / (timer.timeit(100) / 100))))
     best = dict.fromkeys(timers, float("inf"))
     for _ in range(ROUNDS):
         for launch, timer in timers.items():
@@ -168,13 +200,10 @@ def measure(rows):
     return {name: [best[launch] for launch in pair] for name, pair in rows.items()}
 
 
-def main():
-    from tests.stand_in import controls
-
+def main(on_gpu):
     def module():
         return ka.Module.from_cuda(SOURCE)
 
-    controls.settings.idle = True
     arrays = [ka.zeros(N, np.float32) for _ in range(4)]
     params = Params(0.1, 0.9, 3, N)
     record = np.frombuffer(params, module().dtype("Params"))[0]
@@ -195,16 +224,26 @@ def main():
     }
     if importlib.util.find_spec("numba_cuda"):
         rows["numba-cuda"] = numba_cuda(record)
+    if on_gpu:
+        rows |= real_libraries(module, params, record)
 
-    figures = measure(rows)
+    figures = measure(rows, QUEUED if on_gpu else float("inf"))
     baseline = figures["cuda.core, unchecked"]
     print(f"{'µs per launch (ratio to cuda.core)':40}{'saxpy':>17}{'struct, 4 arrays':>18}  target")
     for name, pair in figures.items():
         cells = (f"{t:.2f} ({t / base:.2f})" for t, base in zip(pair, baseline, strict=True))
-        print(f"{name:40}", *(f"{c:>17}" for c in cells), f" ≤ {TARGET}" * (name in targeted))
+        target = f" ≤ {TARGET}" if name in targeted and not on_gpu else ""
+        print(f"{name:40}", *(f"{c:>17}" for c in cells), target)
 
 
 if __name__ == "__main__":
-    if stand_in.MARKER not in os.environ:
+    if sys.argv[1:] == ["--gpu"]:
+        os.environ["KERNELABI_DEVICE"] = "cuda:0"
+        main(on_gpu=True)
+    elif stand_in.MARKER in os.environ:
+        from tests.stand_in import controls
+
+        controls.settings.idle = True
+        main(on_gpu=False)
+    else:
         sys.exit(subprocess.call([sys.executable, __file__], env=stand_in.environment()))
-    main()
