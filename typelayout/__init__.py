@@ -1,4 +1,4 @@
-"""Types as layout graphs: read from ctypes and numpy, hashed, compared and written back.
+"""Types as layout graphs: read from ctypes, cffi and numpy, hashed, compared and written back.
 
 model                           what a layout is
 reading, *_reader               from a host type to a layout

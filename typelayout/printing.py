@@ -113,7 +113,12 @@ def _label(row: Row) -> str:
     return f"{label} from bit {row.layout.shift}" if isinstance(row.layout, BitField) else label
 
 
-def side_by_side(host: Layout, device: Layout, differences: Sequence[Difference]) -> str:
+def side_by_side(
+    host: Layout,
+    device: Layout,
+    differences: Sequence[Difference],
+    sides: tuple[str, str] = ("host", "device"),
+) -> str:
     """Both layouts by offset, with `>` before each row that differs."""
     cells: dict[int, tuple[list[tuple[str, bool]], ...]] = defaultdict(lambda: ([], []))
     culprits = [d.host for d in differences if d.host], [d.device for d in differences]
@@ -130,7 +135,7 @@ def side_by_side(host: Layout, device: Layout, differences: Sequence[Difference]
     start = max(0, min(first - _CONTEXT // 3, len(lines) - _CONTEXT))
     gap = [(False, "…", "", "")]
     lines = [
-        (False, "offset", _heading("host", host), _heading("device", device)),
+        (False, "offset", _heading(sides[0], host), _heading(sides[1], device)),
         *gap * (start > 0),
         *lines[start : start + _CONTEXT],
         *gap * (start + _CONTEXT < len(lines)),

@@ -6,16 +6,18 @@ import enum
 
 import numpy as np
 
-from typelayout import ctypes_reader, numpy_reader
+from typelayout import cffi_reader, ctypes_reader, numpy_reader
 from typelayout.model import Enum, Layout, LayoutError, Scalar
 
 
 def of(description: object) -> Layout:
-    """The layout of a ctypes type, a numpy dtype or anything `np.dtype` takes, or an IntEnum."""
+    """The layout of a ctypes or cffi type, an IntEnum, or anything that `np.dtype` takes."""
     if isinstance(description, Layout):
         return description
     if isinstance(description, np.dtype):
         return numpy_reader.read(description)
+    if cffi_reader.is_type(description):
+        return cffi_reader.read(description)
     if isinstance(description, type):
         if issubclass(description, ctypes_reader.CTYPES):
             return ctypes_reader.read(description)
