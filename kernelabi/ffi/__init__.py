@@ -1,1 +1,32 @@
-"""Holds ctypes and cffi prototypes and calls to the C functions that they reach."""
+"""Holds ctypes and cffi prototypes and calls to the C functions that they reach.
+
+checks       the questions that reading a project and running it both ask
+operands     what ctypes and cffi really pass, for a type or a value
+convention   whether a value crosses unchanged, under the System V x86-64 calling convention
+pointees     whether both sides mean the same by what a pointer points to
+problems     the answers, and their wording
+fixes        C's types as ctypes and cffi spell them
+"""
+
+from kernelabi.ffi.checks import (
+    UNSET,
+    check_argtypes,
+    check_call,
+    check_cffi,
+    check_restype,
+    misspelling,
+)
+from kernelabi.ffi.operands import SOME_INT, UNKNOWN
+from kernelabi.ffi.problems import Problem
+
+__all__ = [
+    "SOME_INT",
+    "UNKNOWN",
+    "UNSET",
+    "Problem",
+    "check_argtypes",
+    "check_call",
+    "check_cffi",
+    "check_restype",
+    "misspelling",
+]

@@ -1,0 +1,221 @@
+"""A prototype or a call against its C function, over real ctypes and cffi objects.
+
+Each check gives a list of problems. A position with a "note" was not compared, so only an empty
+list is a pass. `UNKNOWN` may stand for any argument or type, and `SOME_INT` for an argument.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import difflib
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kernelabi.dwarf.functions import CFunction, CParameter
+from kernelabi.ffi import convention, fixes, operands, pointees
+from kernelabi.ffi.operands import Operand
+from kernelabi.ffi.problems import Mismatch, Problem
+from kernelabi.findings import counted
+from typelayout import Pointer
+from typelayout.printing import spell
+
+_ATTRIBUTES = {
+    "argtypes": ("argstype", "argumenttypes", "paramtypes", "parametertypes"),
+    "restype": ("rettype", "returntype", "resulttype"),
+    "errcheck": ("errorcheck", "checkerr", "checkerror"),
+}
+_SPELLINGS = {word: right for right, words in _ATTRIBUTES.items() for word in (right, *words)}
+
+
+class Restype(enum.Enum):
+    UNSET = enum.auto()
+
+
+UNSET = Restype.UNSET
+
+
+def check_argtypes(
+    function: CFunction, argtypes: Sequence[object] | None, *, calls_supply_rest: bool = False
+) -> list[Problem]:
+    """ctypes lets a call go on beyond its argtypes, so too few are wrong only if no call does."""
+    if argtypes is None:
+        return []
+    problems: list[Problem] = []
+    if not (calls_supply_rest and len(argtypes) < len(function.parameters)):
+        problems += _count(function, len(argtypes), "argtypes has", fixes.argtypes(function))
+    for position, argtype in enumerate(argtypes):
+        host = operands.of_argtype(argtype)
+        if found := _argument(function, position, host):
+            is_declared = position < len(function.parameters)
+            fix = (
+                fixes.argtype(function.parameters[position], position)
+                if is_declared
+                else "use `ctypes.c_double`."
+            )
+            facts = f"{_takes(function, position)}, and argtypes has {host.name}"
+            problems.append(found.problem(facts, _struct_or(found, fix), position))
+    return _without_consequences(problems)
+
+
+def check_restype(function: CFunction, restype: object, *, is_used: bool = True) -> list[Problem]:
+    """With `UNSET` ctypes reads an `int`, which seldom matters unless the result `is_used`."""
+    native = function.result
+    host = (
+        None
+        if restype is None
+        else operands.of_restype(ctypes.c_int if restype is UNSET else restype)
+    )
+    if restype is UNSET:
+        stated = "with no restype ctypes reads an `int`"
+    else:
+        stated = f"restype is {host.name if host else None}"
+    is_ignored = restype is UNSET and not (is_used and native)
+    found = _result(function, None if is_ignored else host)
+    if not found:
+        return []
+    facts = f"`{function.name}` returns `{spell(native) if native else 'void'}`, and {stated}"
+    return [found.problem(facts, _struct_or(found, fixes.restype(function)))]
+
+
+def check_call(
+    function: CFunction, arguments: Sequence[object], argtypes: Sequence[object] | None
+) -> list[Problem]:
+    """What `check_argtypes` leaves open: the count, further arguments, and true pointees."""
+    argtypes = argtypes or ()
+    problems: list[Problem] = []
+    if len(arguments) != len(argtypes) or len(arguments) < len(function.parameters):
+        problems += _count(function, len(arguments), "the call has", fixes.call(function))
+    for position, value in enumerate(arguments):
+        found = None
+        if position >= len(argtypes):
+            host = operands.of_value(value)
+            found = _argument(function, position, host)
+            is_pointee = isinstance(host.layout, Pointer) and host.layout.target.size > 0
+            fix = fixes.argtypes(function)
+            if found and position >= len(function.parameters):
+                fix = "wrap it in a ctypes type. A float must be a `ctypes.c_double`."
+            elif found and is_pointee and isinstance(function.parameters[position].layout, Pointer):
+                fix = fixes.argument(function.parameters[position])
+        if not found and position < len(function.parameters):
+            parameter = function.parameters[position]
+            argtype = argtypes[position] if position < len(argtypes) else None
+            if seen := _seen_through(value, argtype, parameter):
+                (host, found), fix = seen, fixes.argument(parameter)
+        if found:
+            facts = f"{_takes(function, position)}, and the call passes {host.name}"
+            problems.append(found.problem(facts, _struct_or(found, fix), position))
+    return _without_consequences(problems)
+
+
+def check_cffi(function: CFunction, ctype: Any) -> list[Problem]:
+    """`ctype` is the type of a function, as `ffi.typeof` gives it."""
+    parameters, result = operands.cffi_callback(ctype)
+    assert parameters is not None
+
+    def worded(found: Mismatch, facts: str, position: int | None = None) -> Problem:
+        fix = fixes.cdef_struct(found.layouts[1]) if found.layouts else fixes.cdef(function)
+        return found.problem(facts, fix, position)
+
+    problems = list(_count(function, len(parameters), "the cdef has", fixes.cdef(function)))
+    for position, host in enumerate(parameters):
+        if found := _argument(function, position, host):
+            facts = f"{_takes(function, position)}, and the cdef has {host.name}"
+            problems.append(worded(found, facts, position))
+    problems = _without_consequences(problems)
+    if found := _result(function, result):
+        returned = spell(function.result) if function.result else "void"
+        stated = result.name if result else "`void`"
+        problems.append(
+            worded(found, f"`{function.name}` returns `{returned}`, and the cdef has {stated}")
+        )
+    return problems
+
+
+def misspelling(attribute: str) -> str | None:
+    """The attribute of a ctypes function that this one was meant to be. ctypes ignores others."""
+    if attribute in _ATTRIBUTES:
+        return None
+    folded = attribute.lower().replace("_", "")
+    close = difflib.get_close_matches(folded, _SPELLINGS, n=1, cutoff=0.85)
+    return _SPELLINGS[close[0]] if close else None
+
+
+def _count(function: CFunction, given: int, source: str, fix: str) -> Iterator[Problem]:
+    wanted = len(function.parameters)
+    if given == wanted or (function.variadic and given > wanted):
+        return
+    takes = "at least " * function.variadic + counted(wanted, "argument")
+    missing = ", ".join(_parameter(function, position) for position in range(given, wanted))
+    reason = (
+        f"C would read garbage for {missing}" if missing else f"that is {given - wanted} too many"
+    )
+    facts = f"`{function.name}` takes {takes}, and {source} {given}"
+    yield Mismatch("error", reason).problem(facts, fix)
+
+
+def _without_consequences(problems: list[Problem]) -> list[Problem]:
+    """One argument too many or too few displaces all after it, so only the first is named."""
+    return problems[:2] if problems and problems[0].position is None else problems
+
+
+def _argument(function: CFunction, position: int, host: Operand) -> Mismatch | None:
+    if position >= len(function.parameters):
+        return convention.to_ellipsis(host) if function.variadic else None
+    on_stack = host.value is not None and convention.is_on_stack(function, position)
+    return convention.to_c(host, function.parameters[position], on_stack)
+
+
+def _result(function: CFunction, host: Operand | None) -> Mismatch | None:
+    """`host` is None if the result is not read."""
+    native = function.result
+    if host and native:
+        return convention.from_c(host, CParameter("", native))
+    if convention.is_in_memory(host.layout if host else native):
+        return Mismatch("error", "a large struct is returned through a hidden first argument")
+    if host and host.is_text:
+        return Mismatch("error", "ctypes would read text from whatever address is left behind")
+    if host and host.layout:
+        return Mismatch("warning", "the result is garbage, which is harmless while nothing uses it")
+    return None
+
+
+def _seen_through(
+    value: object, argtype: object, parameter: CParameter
+) -> tuple[Operand, Mismatch] | None:
+    """An argument may show what it points to, where its type does not or is only a cast."""
+    native = parameter.layout
+    if not isinstance(native, Pointer):
+        return None
+    if (array := operands.array_behind(value)) is not None:
+        host = operands.of_dtype(array.dtype)
+    elif argtype is ctypes.c_void_p and not isinstance(value, int):
+        host = operands.of_value(value)
+    else:
+        return None
+    if not isinstance(host.layout, Pointer):
+        return None
+    if host.callback:
+        found = convention.to_c(host, parameter)
+    else:
+        found = pointees.judge(host.layout.target, native.target, host.extent, is_typed=False)
+    is_declared_wrong = argtype is not None and convention.to_c(
+        operands.of_argtype(argtype), parameter
+    )
+    return (host, found) if found and found.severity != "note" and not is_declared_wrong else None
+
+
+def _struct_or(found: Mismatch, fix: str) -> str:
+    return fixes.struct(*found.layouts) if found.layouts else fix
+
+
+def _takes(function: CFunction, position: int) -> str:
+    if position >= len(function.parameters):
+        return f"`{function.name}` takes `...` for argument {position + 1}"
+    native = spell(function.parameters[position].layout)
+    return f"`{function.name}` takes `{native}` for {_parameter(function, position)}"
+
+
+def _parameter(function: CFunction, position: int) -> str:
+    name = function.parameters[position].name
+    return f"`{name}`" if name else f"argument {position + 1}"

@@ -1,0 +1,228 @@
+"""What ctypes and cffi really pass or read, given one of their types or an argument.
+
+An array decays to a pointer, as in C. With no argtype, ctypes goes by the value: a Python int is a
+C `int`, `bytes` a `char*`, `str` a `wchar_t*` and None a null pointer, and anything else must be a
+ctypes object or have an `_as_parameter_`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import types
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import typelayout
+from kernelabi.ffi.fixes import ctypes_source
+from typelayout import Layout, LayoutError, Opaque, Pointer, ctypes_reader
+from typelayout.model import axes
+
+MAX_WRAPPERS = 16  # of `_as_parameter_` inside each other
+
+LONG_DOUBLE = Opaque(16, 16, "long double")
+VOID_POINTER = Pointer(Opaque())
+BYREF = type(ctypes.byref(ctypes.c_int()))
+NUMPY_CTYPES = type(np.empty(0).ctypes)
+FUNCTION: type = ctypes._CFuncPtr  # type: ignore[attr-defined]
+
+
+class Unseen(enum.Enum):
+    """Stands for an argument or a type that source text does not show."""
+
+    UNKNOWN = enum.auto()
+    SOME_INT = enum.auto()  # a Python int of any value
+
+
+UNKNOWN, SOME_INT = Unseen.UNKNOWN, Unseen.SOME_INT
+
+
+class Callback(NamedTuple):
+    parameters: tuple[Operand, ...] | None  # None if they are not stated
+    result: Operand | None
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str  # for messages
+    layout: Layout | None  # None if it cannot be told
+    obstacle: str = ""  # why it cannot be told, or why ctypes refuses it
+    is_refused: bool = False
+    extent: int | None = None  # of the memory behind a pointer, in bytes
+    value: int | Unseen | None = None  # of a bare Python int
+    is_text: bool = False  # ctypes turns it into `bytes` or `str` when it comes from C
+    callback: Callback | None = None
+
+
+def of_argtype(argtype: Any) -> Operand:
+    converter = getattr(argtype, "from_param", None)
+    if _is_ndpointer(argtype) or isinstance(converter, types.BuiltinFunctionType):
+        return of_type(argtype)
+    if converter is None:
+        return of_type(UNKNOWN) if argtype is UNKNOWN else _refused(argtype, "as an argtype")
+    return Operand(_quoted(argtype), None, "its own `from_param` decides what is passed")
+
+
+def of_restype(restype: Any) -> Operand:
+    if restype is UNKNOWN or _is_ctype(restype):
+        return of_type(restype)
+    if callable(restype):
+        return replace(of_type(ctypes.c_int), name=f"{_quoted(restype)}, which is given a `c_int`")
+    return _refused(restype, "as a restype")
+
+
+def of_type(ctype: Any) -> Operand:
+    if not _is_ctype(ctype):
+        return Operand("something", None, "the source does not show its type")
+    if _is_ndpointer(ctype):
+        if ctype._dtype_ is None:
+            return Operand("`ndpointer()`", VOID_POINTER)
+        return _pointer_to(ctype._dtype_, f"`ndpointer({_dtype_name(ctype._dtype_)})`")
+    if issubclass(ctype, FUNCTION):
+        return Operand("a `CFUNCTYPE`", VOID_POINTER, callback=_callback(ctype))
+    if issubclass(ctype, ctypes.Array):
+        return _pointer_to(ctype, f"`{_ctype_name(ctype)}`", ctypes.sizeof(ctype))
+    if issubclass(ctype, ctypes._Pointer):
+        return _pointer_to(getattr(ctype, "_type_", None), f"`{_ctype_name(ctype)}`")
+    is_text = ctype in (ctypes.c_char_p, ctypes.c_wchar_p)
+    return replace(_measured(ctype, f"`{_ctype_name(ctype)}`"), is_text=is_text)
+
+
+def of_value(value: Any) -> Operand:
+    """What ctypes passes for an argument that has no argtype."""
+    for _ in range(MAX_WRAPPERS):
+        if isinstance(value, ctypes_reader.CTYPES):
+            return of_type(type(value))
+        if isinstance(value, BYREF):
+            return _by_reference(value)
+        if value is SOME_INT or isinstance(value, int):
+            name = f"the Python int {_short(value)}" if isinstance(value, int) else "a Python int"
+            return replace(of_type(ctypes.c_int), name=name, value=value)
+        if value is None:
+            return Operand("None", VOID_POINTER, value=0)
+        if isinstance(value, bytes | str):
+            text = of_type(ctypes.c_char_p if isinstance(value, bytes) else ctypes.c_wchar_p)
+            return replace(text, name="`bytes`" if isinstance(value, bytes) else "a `str`")
+        if value is UNKNOWN:
+            return of_type(UNKNOWN)
+        if not hasattr(value, "_as_parameter_"):
+            break
+        value = value._as_parameter_
+    reason = "ctypes refuses that where there is no argtype"
+    return Operand(f"a `{type(value).__name__}`", None, reason, is_refused=True)
+
+
+def array_behind(value: object) -> np.ndarray[Any, Any] | None:
+    """The numpy array that an argument points into. `data_as` leaves it on its result as `_arr`."""
+    if isinstance(value, ctypes._Pointer | ctypes.c_void_p | NUMPY_CTYPES):
+        value = getattr(value, "_arr", None)
+    return value if isinstance(value, np.ndarray) else None
+
+
+def of_dtype(dtype: np.dtype[Any]) -> Operand:
+    return _pointer_to(dtype, f"an array of `{_dtype_name(dtype)}`")
+
+
+def of_cffi(ctype: Any) -> Operand:
+    name = f"`{ctype.cname}`"
+    if ctype.kind == "function":
+        return Operand(name, VOID_POINTER, callback=cffi_callback(ctype))
+    return _pointer_to(ctype.item, name) if ctype.kind == "pointer" else _measured(ctype, name)
+
+
+def cffi_callback(ctype: Any) -> Callback:
+    result = None if ctype.result.kind == "void" else of_cffi(ctype.result)
+    return Callback(tuple(map(of_cffi, ctype.args)), result)
+
+
+def _callback(prototype: Any) -> Callback:
+    argtypes, restype = (
+        getattr(prototype, "_argtypes_", None),
+        getattr(prototype, "_restype_", None),
+    )
+    return Callback(
+        None if argtypes is None else tuple(map(of_type, argtypes)),
+        None if restype is None else of_restype(restype),
+    )
+
+
+def _by_reference(reference: Any) -> Operand:
+    target = reference._obj
+    if not repr(reference).startswith("<cparam 'P'") or not _is_ctype(type(target)):
+        return Operand("the result of a `from_param`", None, "ctypes does not show what it holds")
+    name = f"`byref({_ctype_name(type(target))})`"
+    if is_offset(reference):
+        is_row = isinstance(target, ctypes.Array)
+        return _pointer_to(type(target), name) if is_row else Operand(name, VOID_POINTER)
+    return _pointer_to(type(target), name, ctypes.sizeof(target))
+
+
+def is_offset(reference: Any) -> bool:
+    """Whether it came from `byref(x, offset)`. Only its `repr` shows where it points."""
+    return f"{ctypes.addressof(reference._obj):x})" not in repr(reference)
+
+
+def _measured(described: Any, name: str) -> Operand:
+    code = getattr(described, "_type_", None) or getattr(described, "cname", None)
+    if code in ("g", "long double"):
+        return Operand(name, LONG_DOUBLE)
+    try:
+        return Operand(name, typelayout.of(described))
+    except LayoutError as error:
+        problem = str(error).partition(". ")[0]
+        return Operand(name, None, problem[0].lower() + problem[1:])
+
+
+def _pointer_to(described: Any, name: str, extent: int | None = None) -> Operand:
+    if described is None:
+        return Operand(name, VOID_POINTER)
+    target = _measured(described, name)
+    if target.layout is None:
+        return target
+    return Operand(name, Pointer(axes(target.layout)[1]), extent=extent)
+
+
+def _is_ctype(described: object) -> bool:
+    return isinstance(described, type) and issubclass(described, ctypes_reader.CTYPES)
+
+
+def _is_ndpointer(described: object) -> bool:
+    return _is_ctype(described) and hasattr(described, "_dtype_") and hasattr(described, "_ndim_")
+
+
+def _refused(described: object, role: str) -> Operand:
+    return Operand(_quoted(described), None, f"ctypes refuses that {role}", is_refused=True)
+
+
+def _quoted(described: object) -> str:
+    return (
+        "None"
+        if described is None
+        else f"`{getattr(described, '__name__', type(described).__name__)}`"
+    )
+
+
+def _short(number: int) -> str:
+    return str(number) if number.bit_length() <= 128 else f"of {number.bit_length()} bits"
+
+
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "records" if dtype.names else str(dtype)
+
+
+def _ctype_name(ctype: Any) -> str:
+    """With widths spelled out, since `c_size_t` and `c_uint64` both call themselves `c_ulong`."""
+    before = after = ""
+    for _ in range(MAX_WRAPPERS):
+        if not isinstance(inner := getattr(ctype, "_type_", None), type):
+            break
+        if issubclass(ctype, ctypes.Array):
+            after = f" * {ctype._length_}{after}"
+        else:
+            before, after = f"{before}POINTER(", f"){after}"
+        ctype = inner
+    is_integer = ctype.__module__ == "ctypes" and getattr(ctype, "_type_", "") in tuple("bBhHIlL")
+    name = ctypes_source(typelayout.of(ctype), module="") if is_integer else ctype.__name__
+    return f"{before}{name}{after}"

@@ -1,0 +1,118 @@
+"""Whether Python and C mean the same by what a pointer points to.
+
+The layouts must agree, as for a kernel, but a pointer does not say how many there are: floats may
+stand for a struct of floats, and the reverse. Where one side has `void`, a handle or raw bytes, it
+claims nothing, and nothing can be wrong but too little memory.
+"""
+
+from __future__ import annotations
+
+import re
+
+from kernelabi.abi.matching import is_dense
+from kernelabi.ffi.problems import Mismatch
+from typelayout import Array, Enum, Layout, Opaque, Pointer, Scalar, compare
+from typelayout.model import Record, axes
+from typelayout.overlay import is_padding
+from typelayout.printing import spell
+
+_PLACEHOLDER = re.compile(r"opaque|dummy|private|internal", re.IGNORECASE)
+
+
+def judge(host: Layout, native: Layout, extent: int | None, is_typed: bool) -> Mismatch | None:
+    """`is_typed` unless the pointer travels as a `void*`, for which any bytes are a buffer."""
+    native = axes(native)[1]
+    if host.size == 0 or _is_void(native):
+        return None
+    if native.size == 0:
+        return Mismatch("note", f"C only declares `{spell(native)}` here")
+    if extent is not None and 0 < extent < native.size and _is_raw(host, native, is_typed):
+        return _too_small(extent, native)
+    if _is_byte(host) and _is_byte(native):
+        return None
+    if _is_raw(host, native, is_typed):
+        return Mismatch("note", "raw bytes say nothing of what they hold")
+    if isinstance(native, Opaque) and not isinstance(host, Opaque) and native.name != "long double":
+        return Mismatch("note", f"`{spell(native)}` has no plain bytes")
+    if isinstance(host, Record) and _is_byte(native):
+        return compare_elements(host, native) and Mismatch("warning", "C takes it as raw bytes")
+    if isinstance(host, Pointer) and host.target.size == 0 and native.fields and extent is None:
+        handle = Mismatch("warning", "that works only as a handle, which `c_void_p` would say")
+        return compare_elements(host, native) and handle
+    found = compare_elements(host, native)
+    if not found and extent is not None and 0 < extent < native.size:
+        return _too_small(extent, native)
+    return found
+
+
+def compare_elements(host: Layout, native: Layout) -> Mismatch | None:
+    if isinstance(host, Opaque) or isinstance(native, Opaque):
+        return None if host.size == native.size and spell(host) == spell(native) else _other(native)
+    if _holds_small_float(host, native) or _starts_with(host, native):
+        return None
+    ours, theirs = _tiled(host, native), _tiled(native, host)
+    differences = compare(ours, theirs)
+    if not differences:
+        return None
+    if host.fields and native.fields:
+        return Mismatch.of_layouts(host, native, differences)
+    if differences[0].kind == "sign" and not (host.fields or native.fields):
+        return Mismatch("error", "the signs differ, so large or negative values would change")
+    if "->" in differences[0].path and isinstance(host, Pointer) and isinstance(native, Pointer):
+        return judge(axes(host.target)[1], native.target, None, is_typed=True)
+    return _other(native)
+
+
+def _other(native: Layout) -> Mismatch:
+    return Mismatch("error", f"nothing converts what it points to into `{spell(native)}`")
+
+
+def _too_small(extent: int, native: Layout) -> Mismatch:
+    return Mismatch("error", f"`{spell(native)}` takes {native.size} bytes, and it has {extent}")
+
+
+def _tiled(unit: Layout, whole: Layout) -> Layout:
+    """As many of a number as make up a struct of them, or a complex number."""
+    is_composite = is_dense(whole) if whole.fields else getattr(whole, "kind", "") == "complex"
+    fits = isinstance(unit, Scalar | Enum) and whole.size % unit.size == 0
+    return Array(unit, whole.size // unit.size) if is_composite and fits else unit
+
+
+def _starts_with(host: Layout, native: Layout) -> bool:
+    """Whether it extends a struct in C's way, by having that as its first member."""
+    first = host.fields[0].layout if host.fields else None
+    return isinstance(first, Record) and bool(native.fields) and not compare(first, native)
+
+
+def _holds_small_float(host: Layout, native: Layout) -> bool:
+    """ctypes has no half or eight-bit floats, so their bits travel in unsigned integers."""
+    is_small = "float" in getattr(native, "kind", "") and native.size < 4
+    return is_small and getattr(host, "kind", "") == "uint" and host.size == native.size
+
+
+def _is_void(layout: Layout) -> bool:
+    return isinstance(layout, Opaque) and layout.name == "void"
+
+
+def _is_byte(layout: Layout) -> bool:
+    return (
+        isinstance(layout, Scalar) and layout.size == 1 and layout.kind in ("char", "int", "uint")
+    )
+
+
+def _is_raw(host: Layout, native: Layout, is_typed: bool) -> bool:
+    """Whether it is mere storage. A `uint8` that is declared for a wider number is not."""
+    if isinstance(host, Record):
+        return bool(native.fields) and _is_placeholder(host) and bool(compare(host, native))
+    if isinstance(host, Opaque):
+        return host.name != "long double"
+    if not _is_byte(host) or spell(native) == "wchar_t":
+        return False
+    return getattr(host, "kind", "") == "char" or not is_typed or not isinstance(native, Scalar)
+
+
+def _is_placeholder(record: Record) -> bool:
+    """Whether its members are there only to give it a size."""
+    if len(record.fields) == 1 and isinstance(only := record.fields[0].layout, Array):
+        return _is_byte(only.element) or bool(_PLACEHOLDER.search(record.fields[0].name))
+    return all(is_padding(f.name) or _PLACEHOLDER.search(f.name) for f in record.fields)
