@@ -28,6 +28,10 @@ class TableError(Error):
     """PTX is unreadable, or its layout table is missing, damaged or another kernel's."""
 
 
+class BinaryError(TableError):
+    """A cubin, a fatbin or a library is damaged, too large, or of a kind that cannot be read."""
+
+
 class CompileError(Error):
     """A kernel's source is not valid."""
 

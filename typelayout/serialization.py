@@ -32,7 +32,7 @@ VERSION = 1
 MAX_SIZE = (1 << 63) - 1
 
 _INTEGER_SIZES = (1, 2, 4, 8, 16)
-_SCALAR_SIZES = {
+SCALAR_SIZES = {
     "bool": (1,),
     "char": (1,),
     "int": _INTEGER_SIZES,
@@ -158,7 +158,7 @@ def _decode(node: Json, parts: Sequence[Layout]) -> Layout:
         case "opaque":
             return Opaque(_number(node, "size", 0, MAX_SIZE), _align(node), _get(node, "name", str))
     size, order = _get(node, "size", int), _get(node, "byte_order", str)
-    if size not in _SCALAR_SIZES.get(node["kind"], ()) or order not in ("little", "big"):
+    if size not in SCALAR_SIZES.get(node["kind"], ()) or order not in ("little", "big"):
         raise ValueError(f"there is no {order}-endian {node['kind']!r} of {size} bytes")
     return Scalar(node["kind"], size, _align(node), node["byte_order"], _get(node, "name", str))
 

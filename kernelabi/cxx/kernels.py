@@ -13,13 +13,14 @@ from collections.abc import Iterator, Sequence
 from kernelabi import ptx
 from kernelabi.abi import kinds, table
 from kernelabi.abi.signature import LaunchLimits, Signature, Variable
-from kernelabi.cxx import lookup, probes, symbols
+from kernelabi.cxx import lookup, probes
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.diagnostics import Rejection
-from kernelabi.cxx.dwarf import Die
 from kernelabi.cxx.reader import Reader, investigate
-from kernelabi.cxx.scalars import Indescribable
 from kernelabi.cxx.unit import Unit
+from kernelabi.dwarf import symbols
+from kernelabi.dwarf.entries import Die
+from kernelabi.dwarf.scalars import Indescribable
 from kernelabi.errors import CompileError
 from kernelabi.ptx import syntax
 from typelayout import Opaque

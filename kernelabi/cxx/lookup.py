@@ -17,10 +17,10 @@ from kernelabi.abi.signature import Prototype
 from kernelabi.cxx import probes
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.diagnostics import APPENDIX, Missing, Rejection
-from kernelabi.cxx.dwarf import Die
 from kernelabi.cxx.reader import Reader, investigate
-from kernelabi.cxx.scalars import Indescribable
 from kernelabi.cxx.unit import Unit
+from kernelabi.dwarf.entries import Die
+from kernelabi.dwarf.scalars import Indescribable
 from kernelabi.errors import AbiError, CompileError
 from kernelabi.ptx import syntax
 from typelayout import Layout, Opaque, Pointer

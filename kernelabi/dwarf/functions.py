@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
+import typelayout
 from typelayout import Layout
 
 
@@ -24,3 +27,26 @@ class CFunction:
     variadic: bool = False  # also for C's `int f();`, which says nothing of its parameters
     file: str | None = None
     line: int | None = None
+
+
+def dumps(function: CFunction) -> dict[str, Any]:
+    """As data that `json` can write, for the disk cache."""
+    parameters = [
+        [each.name, typelayout.dumps(each.layout), each.callback and dumps(each.callback)]
+        for each in function.parameters
+    ]
+    result = function.result and typelayout.dumps(function.result)
+    return vars(function) | {"parameters": parameters, "result": result}
+
+
+def loads(data: dict[str, Any]) -> CFunction:
+    parameters = tuple(
+        CParameter(name, _layout(layout), callback and loads(callback))
+        for name, layout, callback in data["parameters"]
+    )
+    result = data["result"] and _layout(data["result"])
+    return CFunction(data["name"], parameters, result, data["variadic"], data["file"], data["line"])
+
+
+# The functions of one library take the same few types over and over.
+_layout = functools.lru_cache(maxsize=1024)(typelayout.loads)

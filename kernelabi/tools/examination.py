@@ -10,9 +10,9 @@ import typelayout
 from kernelabi import cxx
 from kernelabi.abi import kinds, table
 from kernelabi.abi.table import Tables
-from kernelabi.cxx import symbols
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.cxx.unit import prepare
+from kernelabi.dwarf import symbols
 from kernelabi.errors import Error, TableError
 from kernelabi.findings import Finding
 from kernelabi.project.files import HEADERS, is_ptx, is_python

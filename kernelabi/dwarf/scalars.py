@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from kernelabi.cxx.dwarf import Die
+from kernelabi.dwarf.entries import Die
 from typelayout import Array, Layout, Scalar, Struct, Union
 from typelayout.model import ScalarKind
+from typelayout.serialization import SCALAR_SIZES
 
 
 class Indescribable(Exception):
@@ -27,12 +28,20 @@ _ENCODINGS: dict[int, ScalarKind] = {
 _KINDS: dict[str, ScalarKind] = {"char": "char", "__bf16": "bfloat"}
 _SPELLINGS = {
     "__ka_wchar_t": "wchar_t",
+    "_Bool": "bool",
+    "short int": "short",
+    "short unsigned int": "unsigned short",
+    "long int": "long",
+    "long unsigned int": "unsigned long",
+    "long long int": "long long",
+    "long long unsigned int": "unsigned long long",
+    "__int128 unsigned": "unsigned __int128",
     "**128-BIT SIGNED INTEGER**": "__int128",
     "**128-BIT UNSIGNED INTEGER**": "unsigned __int128",
 }
 # These say more about a size than the type behind them, which differs between platforms.
 _STANDARD_TYPEDEF = re.compile(
-    r"(u?int(_least|_fast)?\d+|u?int(ptr|max)|s?size|ptrdiff|__ka_wchar)_t"
+    r"(u?int(_least|_fast)?\d+|u?int(ptr|max)|s?size|ptrdiff|(__ka_)?wchar)_t"
 )
 
 LIBRARY: dict[str, Layout] = {
@@ -45,6 +54,7 @@ LIBRARY: dict[str, Layout] = {
     )
 }
 
+_COMPLEX = (("complex<float>", 8), ("complex<double>", 16))
 # Library classes are known by their private members: libcu++'s, libstdc++'s, Thrust's, CuPy's and
 # PyCUDA's.
 _COMPLEX_MEMBERS = (["__re_", "__im_"], ["_M_value"], ["data"], ["m_data"], ["_M_re", "_M_im"])
@@ -58,14 +68,27 @@ def fundamental(die: Die, aliases: Sequence[Die]) -> Scalar:
     align = die.size // 2 if kind == "complex" else die.size
     if kind in ("float", "complex") and align > 8:
         raise Indescribable("`long double` has no fixed format, and the device has none at all")
+    if die.size not in SCALAR_SIZES[kind]:
+        raise Indescribable(f"no host has a number like `{die.name}`, of {die.size} bytes")
     name = next((a.name for a in aliases if _STANDARD_TYPEDEF.fullmatch(a.name)), die.name)
     return Scalar(kind, die.size, align, name=_SPELLINGS.get(name, name))
+
+
+def integer(enum: Die) -> Scalar:
+    """The base of an enum that states none."""
+    if enum.size not in SCALAR_SIZES["int"]:
+        raise Indescribable(f"the enum `{enum.name}` has no size")
+    return Scalar("int", enum.size, enum.size)
+
+
+def is_integer(layout: Layout) -> bool:
+    return isinstance(layout, Scalar) and layout.kind in ("bool", "char", "int", "uint")
 
 
 def simplified(record: Struct | Union) -> Layout:
     """A library's complex number or fixed array as what it stands for, and any other as it is."""
     members = [field.name for field in record.fields]
-    if record.name in ("complex<float>", "complex<double>") and members in _COMPLEX_MEMBERS:
+    if (record.name, record.size) in _COMPLEX and members in _COMPLEX_MEMBERS:
         return Scalar("complex", record.size, record.align, name=record.name)
     if record.name.startswith("array<") and members in _ARRAY_MEMBERS:
         elements = record.fields[0].layout

@@ -1,0 +1,121 @@
+"""The types and functions of host code.
+
+A library is read as a whole, so a type with no plain bytes must not spoil the others. It becomes
+`Opaque` with its true size, and a pointer to it leads to an `Opaque` of size 0.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from kernelabi.dwarf.entries import POINTERS, RECORDS, Die
+from kernelabi.dwarf.functions import CFunction, CParameter
+from kernelabi.dwarf.index import Index
+from kernelabi.dwarf.layouts import LayoutReader, Spellings, declared_alignment, lengths, name_of
+from kernelabi.dwarf.scalars import Indescribable
+from typelayout import Array, Layout, Opaque, Pointer, Scalar
+from typelayout.model import axes
+from typelayout.serialization import MAX_SIZE
+
+MAX_CALLBACK_DEPTH = 3  # of callbacks that take callbacks; deeper ones are plain pointers
+
+_DOUBLE = Scalar("float", 8, 8, name="double")
+_C_DIALECTS = {0x01, 0x02, 0x0C, 0x1D, 0x2C}  # those in which a function needs no prototype
+
+
+class HostReader(LayoutReader):
+    def __init__(self, index: Index) -> None:
+        super().__init__()
+        self._index = index
+
+    def layout(self, die: Die, spellings: Spellings = ()) -> Layout:
+        try:
+            return super().layout(die)
+        except Indescribable:
+            return Pointer(Opaque()) if die.aliases[-1].tag in POINTERS else self._opaque(die)
+
+    def function(self, die: Die, name: str, depth: int = 0) -> CFunction:
+        """From the entry of a function, or of a function's type."""
+        listed = [
+            parameter
+            for child in die.children("formal_parameter", "GNU_formal_parameter_pack")
+            for parameter in (
+                [child] if child.tag == "formal_parameter" else child.children("formal_parameter")
+            )
+        ]
+        parameters = [self._passed(self.declared(each, depth)) for each in listed]
+        is_c = die.unit.root.get("language") in _C_DIALECTS
+        if is_c and not die.source_of("prototyped").get("prototyped"):
+            parameters = [_promoted(parameter) for parameter in parameters]
+        returned = die.type.aliases[-1]
+        is_void = returned.tag == "unspecified_type" and returned.name in ("", "void")
+        result = None if is_void else self._passed(CParameter("", self.layout(die.type))).layout
+        variadic = any(die.children("unspecified_parameters"))
+        return CFunction(name, tuple(parameters), result, variadic, *die.place)
+
+    def declared(self, die: Die, depth: int = 0) -> CParameter:
+        """A parameter or a variable, with the function that it points to, if any."""
+        real = die.type.aliases[-1]
+        target = real.type.aliases[-1] if real.tag in POINTERS else real
+        callback = None
+        if target.tag == "subroutine_type" and depth < MAX_CALLBACK_DEPTH:
+            callback = self.function(target, die.name, depth + 1)
+        return CParameter(die.name, self.layout(die.type), callback)
+
+    @staticmethod
+    def _passed(parameter: CParameter) -> CParameter:
+        """The only arrays passed by value are vectors, which travel in registers of their own."""
+        layout = parameter.layout
+        if isinstance(layout, Array):
+            return replace(parameter, layout=Opaque(layout.size, layout.align, "vector"))
+        return parameter
+
+    def _read(self, die: Die, spellings: Spellings) -> Layout:
+        if die.tag == "unspecified_type" and "nullptr" in die.name:
+            return Pointer(Opaque())
+        if die.tag in RECORDS and die.get("declaration"):
+            return self._layout(self._definition(die), ())
+        try:
+            return super()._read(die, spellings)
+        except Indescribable:
+            if (opaque := self._opaque(die)).size:
+                return opaque
+            raise
+
+    def _definition(self, record: Die) -> Die:
+        found = self._index.definition(record) if record.get("declaration") else record
+        if found is None:
+            raise Indescribable(f"`{record.name}` is only declared")
+        return found
+
+    def _target(self, die: Die, spellings: Spellings) -> Layout:
+        try:
+            layout = self._layout(die, ())
+        except Indescribable:
+            return Opaque(name=self._name(die.aliases[-1]))
+        _, core = axes(layout)
+        return Opaque(name=core.name) if isinstance(core, Opaque) else layout
+
+    def _name(self, die: Die) -> str:
+        return name_of(die) or self._index.typedef_name(die)
+
+    def _opaque(self, die: Die) -> Opaque:
+        """The size is 0 where the DWARF has none. The alignment is the most that a size allows."""
+        real = die.aliases[-1]
+        real = self._index.definition(real) or real
+        size = real.size
+        if real.tag == "ptr_to_member_type":
+            size = 16 if real.type.aliases[-1].tag == "subroutine_type" else 8
+        elif real.tag == "array_type" and real.get("GNU_vector"):
+            size = real.type.aliases[-1].size * math.prod(lengths(real))
+        size = size if 0 <= size <= MAX_SIZE else 0
+        natural = math.gcd(size, 16 if real.tag == "base_type" else 8) if size else 1
+        return Opaque(size, declared_alignment([real]) or natural, self._name(real) or "?")
+
+
+def _promoted(parameter: CParameter) -> CParameter:
+    """A definition in the old style, with no prototype, is sent a `double` for a `float`."""
+    layout = parameter.layout
+    is_float = isinstance(layout, Scalar) and (layout.kind, layout.size) == ("float", 4)
+    return replace(parameter, layout=_DOUBLE) if is_float else parameter

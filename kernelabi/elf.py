@@ -1,0 +1,209 @@
+"""The sections and symbols of a 64-bit little-endian ELF file: a library, an object or a cubin.
+
+Every offset is checked against the file, and nothing is unpacked past a limit. The three tables are
+read with `struct`, since one library may hold thousands of cubins and a million symbols.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import mmap
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelabi.errors import BinaryError
+
+MAGIC = b"\x7fELF"
+MAX_UNPACKED = 1 << 30  # bytes of one compressed section, or of one entry of a fatbin
+MAX_NAME = 1 << 16  # bytes of the name of a section or a symbol
+
+RELOCATABLE = 1  # a type of file
+CUDA = 190  # a machine
+OBJECT, FUNCTION, INDIRECT_FUNCTION = 1, 2, 10  # types of symbol
+SYMBOLS, DYNAMIC_SYMBOLS = 2, 11  # types of section
+
+_HEADER = struct.Struct("<8xB7xHH20xQI6xHHH")
+_SECTION = struct.Struct("<IIQQQQII16x")
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATION = struct.Struct("<QIIq")
+_COMPRESSION = struct.Struct("<I4xQ8x")
+_RELOCATIONS, _NO_BITS, _LONG_INDICES = 4, 8, 18
+_COMPRESSED = 0x800
+_ESCAPED_INDEX = 0xFFFF
+_CODECS = {1: "zlib", 2: "zstd"}
+# The width of each absolute relocation, by machine: x86-64, AArch64 and 64-bit PowerPC.
+_ABSOLUTE = {62: {1: 8, 10: 4}, 183: {257: 8, 258: 4}, 21: {38: 8, 1: 4}}
+
+
+class Section(NamedTuple):
+    number: int
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    type: int
+    is_global: bool  # or weak
+    other: int  # its visibility, and flags of the machine's own
+    section: int  # 0 if it is undefined
+    value: int
+    size: int
+
+
+class ElfFile:
+    """Raises `BinaryError`, with `name` in the message, wherever the bytes make no sense."""
+
+    def __init__(self, data: bytes | memoryview, name: str) -> None:
+        self.name = name
+        self._data = memoryview(data)
+        if bytes(self._data[:4]) != MAGIC:
+            raise BinaryError(f"{name} is not an ELF file, as Linux's libraries and cubins are.")
+        header = bytes(self._bytes(0, _HEADER.size))
+        if header[4:6] != b"\2\1":
+            raise BinaryError(f"{name} is not 64-bit and little-endian, so it cannot be read.")
+        self.abi_version, self.type, self.machine, start, self.flags, _, count, names = (
+            _HEADER.unpack(header)
+        )
+        self.sections = self._sections(start, count, names) if start else []
+        self._by_name = {section.name: section for section in reversed(self.sections)}
+
+    def section(self, name: str) -> Section | None:
+        return self._by_name.get(name)
+
+    def contents(self, section: Section) -> memoryview:
+        """The section's bytes, unpacked if they are compressed."""
+        if section.type == _NO_BITS:
+            return memoryview(b"")
+        data = self._bytes(section.offset, section.size)
+        if section.flags & _COMPRESSED and len(data) >= _COMPRESSION.size:
+            codec, size = _COMPRESSION.unpack_from(data)
+            return unpack(_CODECS.get(codec, "?"), data[_COMPRESSION.size :], size, self.name)
+        if section.name.startswith(".zdebug") and bytes(data[:4]) == b"ZLIB":
+            return unpack("zlib", data[12:], int.from_bytes(data[4:12], "big"), self.name)
+        return data
+
+    def relocated(self, section: Section) -> bytes:
+        """The contents, with the offsets filled in that an object file leaves to the linker."""
+        data = bytearray(self.contents(section))
+        if (relocations := self._relocations.get(section.number)) is None:
+            return bytes(data)
+        widths, symbols = _ABSOLUTE.get(self.machine, {}), self._linker_symbols
+        for offset, kind, symbol, addend in self._rows(relocations, _RELOCATION):
+            if width := widths.get(kind):
+                if symbol >= len(symbols) or offset + width > len(data):
+                    raise damaged(self.name, f"a relocation lies outside {section.name}")
+                value = (symbols[symbol].value + addend) % (1 << 8 * width)
+                data[offset : offset + width] = value.to_bytes(width, "little")
+        return bytes(data)
+
+    def symbols(self, kind: int = SYMBOLS) -> list[Symbol]:
+        table = next((section for section in self.sections if section.type == kind), None)
+        if table is None:
+            return []
+        names = bytes(self.contents(self.numbered(table.link)))
+        symbols = [
+            Symbol(self._string(names, name), info & 0xF, info >> 4 != 0, *rest)
+            for name, info, *rest in self._rows(table, _SYMBOL)
+        ]
+        for section in self.sections:
+            if section.type == _LONG_INDICES and section.link == table.number:
+                indices = self._rows(section, struct.Struct("<I"))
+                return [
+                    symbol._replace(section=index) if symbol.section == _ESCAPED_INDEX else symbol
+                    for symbol, (index,) in zip(symbols, indices, strict=False)
+                ]
+        return symbols
+
+    def numbered(self, number: int) -> Section:
+        if number >= len(self.sections):
+            raise damaged(self.name, f"it refers to a section {number}, which it lacks")
+        return self.sections[number]
+
+    @functools.cached_property
+    def _linker_symbols(self) -> list[Symbol]:
+        return self.symbols()
+
+    @functools.cached_property
+    def _relocations(self) -> dict[int, Section]:
+        """By the section that they apply to. A linked file's have been applied already."""
+        if self.type != RELOCATABLE:
+            return {}
+        return {section.info: section for section in self.sections if section.type == _RELOCATIONS}
+
+    def _sections(self, start: int, count: int, names: int) -> list[Section]:
+        # Numbers that do not fit in the file's header are kept in that of section 0.
+        *_, long_count, long_names, _ = _SECTION.unpack(self._bytes(start, _SECTION.size))
+        names = long_names if names == _ESCAPED_INDEX else names
+        rows = list(_SECTION.iter_unpack(self._bytes(start, (count or long_count) * _SECTION.size)))
+        if names >= len(rows):
+            raise damaged(self.name, "the names of its sections are missing")
+        strings = bytes(self._bytes(*rows[names][4:6]))
+        return [
+            Section(number, self._string(strings, name), *rest)
+            for number, (name, *rest) in enumerate(rows)
+        ]
+
+    def _rows(self, table: Section, row: struct.Struct) -> Iterator[tuple[int, ...]]:
+        data = self.contents(table)
+        if len(data) % row.size:
+            raise damaged(self.name, f"{table.name} ends in the middle of a row")
+        return row.iter_unpack(data)
+
+    def _bytes(self, offset: int, size: int) -> memoryview:
+        if offset + size > len(self._data):
+            raise damaged(self.name, "it is cut short")
+        return self._data[offset : offset + size]
+
+    def _string(self, strings: bytes, start: int) -> str:
+        end = strings.find(0, start, start + MAX_NAME)
+        if end < 0:
+            raise damaged(self.name, f"a name does not end within {MAX_NAME:,} bytes")
+        return strings[start:end].decode(errors="replace")
+
+
+def mapped(path: Path) -> memoryview:
+    """A file's bytes, which are read from the disk only as they are needed."""
+    with path.open("rb") as file, contextlib.suppress(ValueError):  # an empty file has no mapping
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return memoryview(b"")
+
+
+def damaged(name: str, why: str) -> BinaryError:
+    return BinaryError(f"{name} is damaged: {why}. Build or copy it again.")
+
+
+def unpack(codec: str, packed: memoryview, size: int, name: str) -> memoryview:
+    """The `size` bytes that were compressed. No more than that is ever made."""
+    import lz4.block
+    import zstandard
+
+    if size > MAX_UNPACKED:
+        raise BinaryError(
+            f"{name} has a part that unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED:,}."
+        )
+    try:
+        match codec:
+            case "zlib":
+                data = zlib.decompressobj().decompress(packed, size + 1)
+            case "zstd":
+                data = zstandard.ZstdDecompressor().stream_reader(packed).read(size + 1)
+            case "lz4":
+                data = lz4.block.decompress(packed, uncompressed_size=size)
+            case _:
+                raise damaged(name, "a part is compressed in an unknown way")
+    except (zlib.error, zstandard.ZstdError, lz4.block.LZ4BlockError) as error:
+        raise damaged(name, f"a compressed part does not unpack ({error})") from None
+    if len(data) != size:
+        raise damaged(name, "a compressed part has another size than it states")
+    return memoryview(data)
