@@ -61,7 +61,7 @@ def for_array(view: ArrayView, device: Layout, site: Site) -> Fix:
         f"np.zeros({array}.shape[:1], dtype)",
         _define(device),
     )
-    return _in_place_of(view, fix or fresh)
+    return _in_place_of(view, fix or fresh, site)
 
 
 def _convert_records(view: ArrayView, device: Layout, array: str) -> Fix | None:
@@ -212,7 +212,7 @@ def for_axes(view: ArrayView, found: int, wanted: int, site: Site) -> Fix:
     """`found` leaves out trailing axes that make up an element."""
     surplus = found - wanted
     shape = (-1, *view.shape[surplus + 1 :]) if surplus > 0 else (1,) * -surplus + view.shape
-    return _in_place_of(view, Fix("Reshape it.", f"{_on_host(view, site)}.reshape({shape})"))
+    return _in_place_of(view, Fix("Reshape it.", f"{_on_host(view, site)}.reshape({shape})"), site)
 
 
 def for_annotation(device: Layout) -> Fix:
@@ -223,11 +223,13 @@ def for_annotation(device: Layout) -> Fix:
 
 
 def copy(view: ArrayView, site: Site, advice: str) -> Fix:
-    return _in_place_of(view, Fix(advice, f"{_on_host(view, site)}.copy()"))
+    return _in_place_of(view, Fix(advice, f"{_on_host(view, site)}.copy()"), site)
 
 
 def _on_host(view: ArrayView, site: Site) -> str:
     """Code for the argument as a numpy array."""
+    if view.device is not None and site.transfers:
+        return site.transfers.to_host.format(site.variable)
     if view.device is not None:
         ours = f"ka.to_device({site.variable})" if type(view.owner) is Foreign else site.variable
         return f"{ours}.to_numpy()"
@@ -253,10 +255,12 @@ def _with_old_dtype(view: ArrayView, fix: Fix) -> Fix:
     return fix._replace(setup=[*_define(view.element, "old_dtype"), *fix.setup])
 
 
-def _in_place_of(view: ArrayView, fix: Fix) -> Fix:
+def _in_place_of(view: ArrayView, fix: Fix, site: Site) -> Fix:
     """Complete a fix that starts from `_on_host`."""
     if view.device is None:
         return _with_old_dtype(view, fix)
+    if site.transfers:
+        return fix._replace(expression=site.transfers.to_device.format(fix.expression))
     where = f', device="{view.device}"' * (view.device != SOME_GPU)
     return fix._replace(expression=f"ka.to_device({fix.expression}{where})")
 

@@ -7,7 +7,7 @@ import os
 import sys
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +29,20 @@ class Fix(NamedTuple):
     setup: Sequence[str] = ()
 
 
+class Transfers(NamedTuple):
+    """How a fix's code brings another library's array to the host and back, with `{}` for it."""
+
+    to_host: str
+    to_device: str
+
+
+def warn_caller(message: str) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, AbiWarning, stacklevel=level)
+
+
 @dataclass(slots=True)
 class Call:
     """What the arguments of one call have in common."""
@@ -38,7 +52,7 @@ class Call:
     threads: int = 0  # that the launch runs
     shared_bytes: int = 0  # grows as shared slices are placed
     stream: int | None = None  # its handle, for the producers of foreign arrays
-    has_warned: bool = False
+    warn: Callable[[str], None] = warn_caller
 
 
 @dataclass(slots=True)
@@ -52,6 +66,7 @@ class Site:
     reinterpreted: bool = False
     waived_fields: tuple[str, ...] = ()
     wrapper: type | None = None  # whose `__kernel_arg__` gave the value
+    transfers: Transfers | None = None  # None for kernelabi's own
 
     @property
     def path(self) -> str:
@@ -113,12 +128,7 @@ class Site:
         return AbiError("\n\n".join(filter(None, paragraphs)), differences=differences)
 
     def warn(self, problem: str) -> None:
-        self.call.has_warned = True
-        frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame, level = frame.f_back, level + 1
-        message = f"{self.call.subject}, `{self.path}`: {problem}"
-        warnings.warn(message, AbiWarning, stacklevel=level)
+        self.call.warn(f"{self.call.subject}, `{self.path}`: {problem}")
 
     def _assignment(self, expression: str) -> str:
         if self.parent is None:

@@ -22,9 +22,9 @@ def pack(value: object, device: Layout, site: Site) -> bytes:
     if isinstance(value, np.ndarray) and value.ndim == 0 and not value.dtype.hasobject:
         value = value[()]
     elif isinstance(value, np.ndarray) and isinstance(device, typelayout.Array):
-        value = np.array((value,), [("elements", value.dtype, value.shape)])[()]
+        value = as_record(value)
     try:
-        return _pack(value, device, site)
+        return convert(value, device, site) or verbatim(value, device, site)
     except typelayout.LayoutError as error:
         raise matching.no_plain_bytes(error, site) from None
 
@@ -34,14 +34,24 @@ def unpack(layout: Layout, data: bytes) -> Any:
     return np.frombuffer(bytearray(data), typelayout.to_dtype(layout))[0]
 
 
-def _pack(value: object, device: Layout, site: Site) -> bytes:
+def as_record(array: np.ndarray[Any, Any]) -> np.void:
+    """One value that holds a whole array."""
+    return np.array([(array,)], [("elements", array.dtype, array.shape)])[0]  # type: ignore[no-any-return]
+
+
+def convert(value: object, device: Layout, site: Site) -> bytes | None:
+    """The device's bytes for a number, by its value. None for anything else."""
     if isinstance(device, Scalar | Enum):
         number = _number(value, device, site)
-        if number is not None:
-            return scalars.pack(number, device, site)
-    elif isinstance(value, complex | np.complexfloating) and device.size in (8, 16):
+        return None if number is None else scalars.pack(number, device, site)
+    if isinstance(value, complex | np.complexfloating) and device.size in (8, 16):
         pair = Scalar("complex", device.size, device.size // 2)
-        value = unpack(pair, scalars.pack(complex(value), pair, site))
+        return verbatim(unpack(pair, scalars.pack(complex(value), pair, site)), device, site)
+    return None
+
+
+def verbatim(value: object, device: Layout, site: Site) -> bytes:
+    """A value's own bytes, which must already mean to the device what they mean to the host."""
     if site.reinterpreted and isinstance(value, bytes | bytearray):
         value = np.void(bytes(value))
 

@@ -1,23 +1,76 @@
-"""The verdict on a call: each argument against its parameter."""
+"""The verdict on a launch, which needs no device: its shape, then each argument.
+
+Every way of launching becomes one `LaunchRequest`. An argument is first converted to what the
+kernel will see of it, which depends on who sends it, and is then held to its parameter.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
-from kernelabi.abi.kinds import Filling
+from kernelabi.abi.kinds import Filling, Kind
 from kernelabi.abi.signature import Signature
 from kernelabi.abi.site import Call, Site
-from kernelabi.errors import AbiError
+from kernelabi.errors import AbiError, LaunchError
+
+Dim3 = tuple[int, int, int]
+
+# What a conversion gives for an argument that needs no more judging. It fills no slot.
+JUDGED = object()
+
+Conversion = Callable[[object, Kind, Site], object]
 
 
-def verify(signature: Signature, arguments: Sequence[object], call: Call) -> list[Filling]:
-    """What goes into each of the entry's `.param`s. Raises AbiError at the first wrong argument."""
+class Configuration(Protocol):
+    @property
+    def grid(self) -> Dim3: ...
+    @property
+    def block(self) -> Dim3: ...
+    @property
+    def shared_bytes(self) -> int: ...
+
+
+class LaunchRequest(NamedTuple):
+    signature: Signature
+    arguments: Sequence[object]
+    config: Configuration | None = None  # which `__kernel_arg__` is given
+    threads: int = 0  # that have work; with none, only the arguments are verified
+    stream: int | None = None  # its handle, for the producers of external arrays
+
+
+class Verdict(NamedTuple):
+    fillings: Sequence[Filling]  # one for each of the entry's `.param`s
+    shared_bytes: int  # the configuration's, and those of shared slices
+    warnings: Sequence[str]
+
+
+def unwrapped(argument: object, kind: Kind, site: Site) -> object:
+    """The conversion of kernelabi's own launches, whose numbers take their parameter's type."""
+    return site.unwrap(argument)
+
+
+def verify(request: LaunchRequest, convert: Conversion = unwrapped) -> Verdict:
+    """Raises LaunchError if the kernel forbids the shape, and AbiError at a wrong argument."""
+    signature, arguments, config, threads, stream = request
+    if config and threads:
+        _check_shape(signature, config)
     check_count(signature.name, signature.parameters, len(arguments))
+    warnings: list[str] = []
+    shared_bytes = config.shared_bytes if config else 0
+    call = Call(subject_of(signature), config, threads, shared_bytes, stream, warnings.append)
     fillings: list[Filling] = []
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         site = Site(call, parameter.name, parameter.kind)
-        fillings += parameter.kind.accept(site.unwrap(argument), site)
-    return fillings
+        value = convert(argument, parameter.kind, site)
+        if value is not JUDGED:
+            fillings += parameter.kind.accept(value, site)
+    return Verdict(fillings, call.shared_bytes, warnings)
+
+
+def subject_of(signature: Signature) -> str:
+    return f"Kernel `{signature.name}`"
 
 
 def check_count(kernel: str, parameters: Sequence[object], given: int) -> None:
@@ -31,3 +84,23 @@ def check_count(kernel: str, parameters: Sequence[object], given: int) -> None:
         f"and the call has {given}. {problem}\n\n"
         f"Fix: call it as {kernel}({', '.join(names)})."
     )
+
+
+def _check_shape(signature: Signature, config: Configuration) -> None:
+    demands, grid, block = signature.limits, config.grid, config.block
+    if demands.max_threads and math.prod(block) > demands.max_threads:
+        problem = f"has {math.prod(block)} threads, and the kernel allows {demands.max_threads}"
+        raise shape_refusal(signature, "block", block, problem)
+    if demands.block not in (None, block):
+        raise shape_refusal(signature, "block", block, f"must be {demands.block} for this kernel")
+    for what, extents, ndim in (
+        ("grid", grid, demands.grid_ndim),
+        ("block", block, demands.block_ndim),
+    ):
+        if ndim and math.prod(extents[ndim:]) > 1:
+            problem = f"has more axes than the kernel's {what}_ndim={ndim}"
+            raise shape_refusal(signature, what, extents, problem)
+
+
+def shape_refusal(signature: Signature, what: str, extents: Dim3, problem: str) -> LaunchError:
+    return LaunchError(f"Cannot launch `{signature.name}`: its {what} {extents} {problem}.")

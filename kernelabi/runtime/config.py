@@ -1,4 +1,4 @@
-"""The shape of a launch, and its check against the kernel's and the device's limits."""
+"""The shape of a launch, and its check against the device's limits."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 from kernelabi.abi.signature import Signature
+from kernelabi.abi.verdict import shape_refusal
 from kernelabi.devices import protocol
 from kernelabi.devices.protocol import Dim3
 from kernelabi.errors import LaunchError
@@ -91,25 +92,17 @@ def _triple(what: str, extent: Extent) -> Dim3:
 
 
 def check_shape(config: LaunchConfig, signature: Signature, device: protocol.Device) -> None:
-    demands, limits = signature.limits, device.limits
-    threads = math.prod(config.block)
-    if threads > (demands.max_threads or threads):
-        problem = f"has {threads} threads, and the kernel allows {demands.max_threads}"
-        raise _refusal(signature, "block", config.block, problem)
+    limits, threads = device.limits, math.prod(config.block)
     if threads > limits.threads_per_block:
         problem = f"has {threads} threads, and {device.name} allows {limits.threads_per_block}"
-        raise _refusal(signature, "block", config.block, problem)
-    if demands.block not in (None, config.block):
-        raise _refusal(signature, "block", config.block, f"must be {demands.block} for this kernel")
-    for what, extents, most, ndim in (
-        ("grid", config.grid, limits.grid, demands.grid_ndim),
-        ("block", config.block, limits.block, demands.block_ndim),
+        raise shape_refusal(signature, "block", config.block, problem)
+    for what, extents, most in (
+        ("grid", config.grid, limits.grid),
+        ("block", config.block, limits.block),
     ):
         if extents[0] > most[0] or extents[1] > most[1] or extents[2] > most[2]:
-            raise _refusal(signature, what, extents, f"exceeds {most}, the most on {device.name}")
-        if ndim and math.prod(extents[ndim:]) > 1:
-            problem = f"has more axes than the kernel's {what}_ndim={ndim}"
-            raise _refusal(signature, what, extents, problem)
+            problem = f"exceeds {most}, the most on {device.name}"
+            raise shape_refusal(signature, what, extents, problem)
 
 
 def check_resources(
@@ -122,14 +115,10 @@ def check_resources(
     """The limits that are known only once the kernel is loaded."""
     if math.prod(config.block) > function.max_threads:
         problem = f"is too large: the kernel's registers allow {function.max_threads} threads"
-        raise _refusal(signature, "block", config.block, problem)
+        raise shape_refusal(signature, "block", config.block, problem)
     if function.static_shared_bytes + shared_bytes > device.limits.shared_bytes:
         raise LaunchError(
             f"Kernel `{signature.name}` needs {function.static_shared_bytes} bytes of static and "
             f"{shared_bytes} of dynamic shared memory, and {device.name} has "
             f"{device.limits.shared_bytes} for a block. Ask for less."
         )
-
-
-def _refusal(signature: Signature, what: str, extents: Dim3, problem: str) -> LaunchError:
-    return LaunchError(f"Cannot launch `{signature.name}`: its {what} {extents} {problem}.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from kernelabi.abi import table
 from kernelabi.abi.signature import Signature
+from kernelabi.abi.verdict import subject_of
 from kernelabi.devices import protocol
 from kernelabi.runtime import faults
 
@@ -39,7 +40,7 @@ class Entry:
     def __init__(self, image: Image, signature: Signature) -> None:
         self.image = image
         self.signature = signature
-        self.subject = f"Kernel `{signature.name}`"
+        self.subject = subject_of(signature)
         self._functions: dict[protocol.Device, protocol.Function] = {}
 
     def function(self, device: protocol.Device) -> protocol.Function:

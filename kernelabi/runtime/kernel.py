@@ -9,13 +9,14 @@ from types import MethodType
 from typing import TYPE_CHECKING, Generic, ParamSpec, Protocol, SupportsIndex
 
 from kernelabi.abi.signature import Signature
+from kernelabi.abi.verdict import LaunchRequest
 from kernelabi.errors import AbiError, DeviceOnlyError, LaunchError
 from kernelabi.runtime import launch, streams
 from kernelabi.runtime.config import Extent, LaunchConfig, configure, count
 from kernelabi.runtime.device import Device
 from kernelabi.runtime.fast import tables
 from kernelabi.runtime.fast.launcher import Launcher
-from kernelabi.runtime.fast.tables import Request
+from kernelabi.runtime.fast.tables import RawConfig
 from kernelabi.runtime.image import Entry
 from kernelabi.runtime.streams import AnyStream
 
@@ -27,7 +28,7 @@ Subscript = (
     | tuple[Extent, Extent, AnyStream | None, SupportsIndex]
 )
 
-_ONE_THREAD = LaunchConfig(1, 1)
+_ANY_SHAPE = LaunchConfig(1, 1)  # `__kernel_arg__` is promised a configuration, even under `check`
 _new = tuple.__new__  # a named tuple's own constructor costs as much as a whole launch
 
 
@@ -60,7 +61,7 @@ class Kernel(abc.ABC, Generic[P]):
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Raise what a launch would raise for these arguments, without a device."""
         arguments = self._in_order(args, kwargs)
-        launch.check(self._entry(arguments, None), arguments, _ONE_THREAD)
+        launch.verify(LaunchRequest(self._entry(arguments, None).signature, arguments, _ANY_SHAPE))
 
     def launch(self, config: LaunchConfig, /, *args: P.args, **kwargs: P.kwargs) -> None:
         if not isinstance(config, LaunchConfig):
@@ -69,8 +70,8 @@ class Kernel(abc.ABC, Generic[P]):
                 f"block), ...), or {self.name}[grid, block](...)."
             )
         parts = config.grid, config.block, config.stream, config.shared_bytes, config.device, config
-        request = _new(Request, parts)
-        (self._in_python if config.cooperative else self._launcher.launch)(request, *args, **kwargs)
+        raw = _new(RawConfig, parts)
+        (self._in_python if config.cooperative else self._launcher.launch)(raw, *args, **kwargs)
 
     def __getitem__(self, shape: Subscript) -> Launch[P]:
         return MethodType(self._launcher.launch, () if shape is None else shape)
@@ -83,8 +84,8 @@ class Kernel(abc.ABC, Generic[P]):
         device: Device | str | None = None,
     ) -> Launch[P]:
         """Launch at least `n` threads along x, with a block size that suits the device."""
-        request = _new(Request, (n, None, stream, shared_bytes, device, None))
-        return MethodType(self._launcher.launch, request)
+        raw = _new(RawConfig, (n, None, stream, shared_bytes, device, None))
+        return MethodType(self._launcher.launch, raw)
 
     @functools.cached_property
     def _launcher(self) -> Launcher:
@@ -92,9 +93,9 @@ class Kernel(abc.ABC, Generic[P]):
 
     def _in_python(self, shape: object, /, *args: object, **kwargs: object) -> None:
         """The launch path that decides. The launcher's native one only repeats its verdicts."""
-        request = shape if type(shape) is Request else self._request(shape)
-        grid, block, *place, config = request
-        is_forall = block is None and request is shape
+        raw = shape if type(shape) is RawConfig else self._raw_config(shape)
+        grid, block, *place, config = raw
+        is_forall = block is None and raw is shape
         if config is None:
             config = configure(1, 1, *place) if is_forall else configure(grid, block, *place)
         arguments = self._in_order(args, kwargs) if kwargs else args
@@ -103,21 +104,21 @@ class Kernel(abc.ABC, Generic[P]):
         entry = self._entry(arguments, device)
         threads = count("n", grid, least=0) if is_forall else config._threads
         if threads == 0:
-            launch.check(entry, arguments, config)
+            launch.verify(LaunchRequest(entry.signature, arguments, config))
             return
         if is_forall:
             config = configure(*launch.cover(entry, threads, config.shared_bytes, device), *place)
         accepted = launch.launch(entry, arguments, config, device, stream, threads)
         if accepted and device.name != "cpu" and not (kwargs or config.cooperative):
-            self._launcher.learn(accepted, request._replace(config=config), arguments, epoch)
+            self._launcher.learn(accepted, raw._replace(config=config), arguments, epoch)
 
-    def _request(self, shape: object) -> Request:
+    def _raw_config(self, shape: object) -> RawConfig:
         if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
             raise LaunchError(
                 f"Launch it as {self.name}[grid, block](...), or with "
                 "[grid, block, stream, shared_bytes]."
             )
-        return Request(*shape)
+        return RawConfig(*shape)
 
     def _parameter_names(self) -> Sequence[str]:
         return [parameter.name for parameter in self.signature.parameters]

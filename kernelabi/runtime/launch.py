@@ -1,4 +1,4 @@
-"""The launch path in Python: check the shape, verify the arguments, stage, launch."""
+"""The launch path in Python: verify the request, check it against the device, stage, launch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from kernelabi.abi import verdict
 from kernelabi.abi.foreign import Foreign
 from kernelabi.abi.kinds import Filling, ThreadSlice, walk
 from kernelabi.abi.memory import Lent
-from kernelabi.abi.site import Call
+from kernelabi.abi.site import warn_caller
+from kernelabi.abi.verdict import LaunchRequest, Verdict
 from kernelabi.devices import protocol
 from kernelabi.errors import LaunchError
 from kernelabi.runtime import borrowing, decoding, staging, streams
@@ -27,8 +28,11 @@ class Accepted(NamedTuple):
     fillings: Sequence[Filling]
 
 
-def check(entry: Entry, arguments: Sequence[object], config: LaunchConfig) -> None:
-    verdict.verify(entry.signature, arguments, Call(entry.subject, config))
+def verify(request: LaunchRequest) -> Verdict:
+    found = verdict.verify(request)
+    for warning in found.warnings:
+        warn_caller(warning)
+    return found
 
 
 def launch(
@@ -41,9 +45,9 @@ def launch(
 ) -> Accepted | None:
     """`threads` is how many have work, which under `forall` is fewer than the grid holds."""
     backend, signature = device._backend, entry.signature
+    request = LaunchRequest(signature, arguments, config, threads, borrowing.consumer(stream))
+    fillings, shared_bytes, warnings = verify(request)
     check_shape(config, signature, backend)
-    call = Call(entry.subject, config, threads, config.shared_bytes, borrowing.consumer(stream))
-    fillings = verdict.verify(signature, arguments, call)
     on_host, borrowed = [], []
     for lent in fillings:
         if type(lent) is not Lent:
@@ -55,14 +59,14 @@ def launch(
             borrowing.require_on(backend, lent.view, entry.subject, lent.name)
             borrowed.append(lent.view)
     function = entry.function(backend)
-    check_resources(config, call.shared_bytes, signature, function, backend)
+    check_resources(config, shared_bytes, signature, function, backend)
 
     stages = staging.copy_in(on_host, backend, stream) if on_host else []
     parameters, loans = _parameters(fillings, stages)
     work = protocol.Launch(
         config.grid,
         config.block,
-        call.shared_bytes,
+        shared_bytes,
         stream,
         config.cooperative,
         device._sanitize,
@@ -78,7 +82,7 @@ def launch(
     if stages:
         streams.finish(device, stream)
         staging.copy_out(stages, backend, stream)
-    return None if stages or call.has_warned else Accepted(entry, device, fillings)
+    return None if stages or warnings else Accepted(entry, device, fillings)
 
 
 def _parameters(

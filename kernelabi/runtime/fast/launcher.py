@@ -13,7 +13,7 @@ _PATIENCE = 32  # a kernel that has missed this often is planned for only once i
 
 
 class Launcher:
-    """`launch(request, *arguments)` starts as the Python path, and becomes the trampoline."""
+    """`launch(raw, *arguments)` starts as the Python path, and becomes the trampoline."""
 
     def __init__(self, in_python: Callable[..., None]) -> None:
         self.launch: Callable[..., None] = self._before_planning
@@ -27,7 +27,7 @@ class Launcher:
         (self.launch if self._plans else self._in_python)(*args, **kwargs)
 
     def learn(
-        self, launch: Accepted, request: tables.Request, arguments: Sequence[object], epoch: int
+        self, launch: Accepted, raw: tables.RawConfig, arguments: Sequence[object], epoch: int
     ) -> None:
         """A kernel that is launched only once is not worth loading LLVM for."""
         if detour.value:  # no plan is tried during a trace or an override
@@ -37,7 +37,7 @@ class Launcher:
             return
         from kernelabi.runtime.fast import native, planner
 
-        if plan := planner.plan(launch, request, arguments, epoch):
+        if plan := planner.plan(launch, raw, arguments, epoch):
             if not self._plans:
                 self.launch = native.trampoline(self._state)
             self._state[1] = self._plans = (plan, *self._plans[: _MOST_PLANS - 1])

@@ -55,7 +55,7 @@ def _definition() -> _MethodDefinition:
 
 
 def _symbols() -> dict[str, int | None]:
-    objects = {"None": None, "tuple": tuple, "Request": tables.Request, "Exception": Exception}
+    objects = {"None": None, "tuple": tuple, "RawConfig": tables.RawConfig, "Exception": Exception}
     functions = {name: getattr(ctypes.pythonapi, name) for name in tables.PYTHON_API}
     return {
         **{name: id(value) for name, value in objects.items()},

@@ -26,7 +26,7 @@ from kernelabi.devices.cuda.program import Function
 from kernelabi.devices.protocol import DEFAULT_STREAM
 from kernelabi.runtime.arrays import DeviceArray
 from kernelabi.runtime.fast import borrowed, tables
-from kernelabi.runtime.fast.tables import Op, Plan, Request, Step
+from kernelabi.runtime.fast.tables import Op, Plan, RawConfig, Step
 from kernelabi.runtime.launch import Accepted, forall_block
 from kernelabi.runtime.streams import Stream
 from typelayout import Enum, Layout, Scalar
@@ -44,7 +44,7 @@ class _NoPlan(Exception):
 
 
 def plan(
-    launch: Accepted, request: Request, arguments: Sequence[object], epoch: int
+    launch: Accepted, raw: RawConfig, arguments: Sequence[object], epoch: int
 ) -> tuple[object, ...] | None:
     """The table, followed by all that it points to."""
     gpu = launch.device._backend
@@ -52,7 +52,7 @@ def plan(
     assert isinstance(gpu, CudaDevice) and isinstance(function, Function)
     writer = _Writer(len(arguments), launch.fillings, gpu)
     try:
-        writer.pin_place(request)
+        writer.pin_place(raw)
         for index, parameter in enumerate(launch.entry.signature.parameters):
             writer.pin(parameter.kind, arguments[index], tables.FIRST_ARGUMENT + index)
     except _NoPlan:
@@ -63,8 +63,8 @@ def plan(
     access, limits = function.native_access(), gpu.limits
     demands = launch.entry.signature.limits
     most_block = _within(limits.block, demands.block_ndim)
-    is_forall = request.block is None
-    shared_bytes = request.config.shared_bytes
+    is_forall = raw.block is None
+    shared_bytes = raw.config.shared_bytes
     afterwards = borrowed.lender(gpu, writer.borrowed) if writer.borrowed else None
     head = Plan(
         epoch,
@@ -112,14 +112,14 @@ class _Writer:
             or len(self.buffer) > tables.MAX_BYTES
         )
 
-    def pin_place(self, request: Request) -> None:
-        self._same(tables.DEVICE, request.device)
-        if request.config.stream is None:
-            self._same(tables.STREAM, request.stream)
+    def pin_place(self, raw: RawConfig) -> None:
+        self._same(tables.DEVICE, raw.device)
+        if raw.config.stream is None:
+            self._same(tables.STREAM, raw.stream)
             return
-        if type(request.stream) is not Stream or not self._gpu.watches(request.stream._backend):
+        if type(raw.stream) is not Stream or not self._gpu.watches(raw.stream._backend):
             raise _NoPlan
-        self._same(self._attribute(tables.STREAM, "_device", Stream), request.stream.device)
+        self._same(self._attribute(tables.STREAM, "_device", Stream), raw.stream.device)
         backend = self._attribute(tables.STREAM, "_backend")
         self._same(self._attribute(backend, "is_watched"), True)
         handle = self._attribute(backend, "handle")

@@ -41,8 +41,8 @@ PYTHON_API = {
 epoch = ctypes.c_int64()  # a plan from an earlier one is void
 
 
-class Request(NamedTuple):
-    """The long form of `[grid, block, stream, shared_bytes]`, which is passed as it was written."""
+class RawConfig(NamedTuple):
+    """The long form of `[grid, block, stream, shared_bytes]`, unchecked, as it was written."""
 
     grid: Any
     block: Any  # None under `forall`, where `grid` is the number of threads

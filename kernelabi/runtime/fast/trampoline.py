@@ -1,8 +1,8 @@
 """The native function behind `kernel[grid, block]`, as LLVM IR. It is the same for every kernel.
 
-It is called as `trampoline(state, request, *arguments)`, where `state` is the list
+It is called as `trampoline(state, raw, *arguments)`, where `state` is the list
 `[fallback, plans]` and each plan is a tuple that opens with its table. It tries the plans in turn,
-and calls `fallback(request, *arguments)` if none fits. All that it writes lies on its own stack,
+and calls `fallback(raw, *arguments)` if none fits. All that it writes lies on its own stack,
 so threads share nothing but the plans, which never change.
 """
 
@@ -16,7 +16,7 @@ from llvmlite import ir
 from kernelabi.runtime.config import WARP
 from kernelabi.runtime.fast import tables
 from kernelabi.runtime.fast.assembler import DOUBLE, FLOAT, INT, WORD, Assembler, Value, word
-from kernelabi.runtime.fast.tables import Op, Plan, Request, Step
+from kernelabi.runtime.fast.tables import Op, Plan, RawConfig, Step
 
 # Where this Python keeps an object's type, a tuple's length and items, and the data of bytes.
 _TYPE, _LENGTH = object.__basicsize__ // 8 - 1, object.__basicsize__ // 8
@@ -72,7 +72,7 @@ class _Attempt:
 
         a.require(self.plan("epoch"), "==", a.load(a.symbol("epoch")))
         a.require(self.plan("arguments"), "==", a.add(count, -1))
-        self._read_request(a.load(arguments))
+        self._read_config(a.load(arguments))
         with a.loop(1, count) as index:
             a.store(a.load(arguments, index), self.objects, a.add(index, tables.FIRST_ARGUMENT - 1))
 
@@ -92,17 +92,17 @@ class _Attempt:
     def plan(self, field: str) -> Value:
         return self.a.load(self.table, Plan._fields.index(field))
 
-    def _read_request(self, request: Value) -> None:
+    def _read_config(self, raw: Value) -> None:
         a, none = self.a, self.a.symbol("None")
-        is_long = _has_type(a, request, a.symbol("Request"))
-        a.require(a.ir.or_(is_long, _has_type(a, request, a.symbol("tuple"))))
-        length = a.load(request, _LENGTH)
-        a.require(2, "<=", length, "<=", a.pick(is_long, len(Request._fields), 4))
+        is_long = _has_type(a, raw, a.symbol("RawConfig"))
+        a.require(a.ir.or_(is_long, _has_type(a, raw, a.symbol("tuple"))))
+        length = a.load(raw, _LENGTH)
+        a.require(2, "<=", length, "<=", a.pick(is_long, len(RawConfig._fields), 4))
 
         def part(name: str, default: Value) -> Value:
-            index, value = Request._fields.index(name), a.variable(default)
+            index, value = RawConfig._fields.index(name), a.variable(default)
             with a.ir.if_then(a.test(index, "<", length)):
-                a.set(value, _item(a, request, index))
+                a.set(value, _item(a, raw, index))
             return a.get(value)
 
         a.store(part("stream", none), self.objects, tables.STREAM)
@@ -110,8 +110,8 @@ class _Attempt:
         self.shared_bytes, given = a.variable(0), part("shared_bytes", 0)
         with a.ir.if_then(a.test(given, "!=", 0)):
             a.set(self.shared_bytes, self._integer(given, 0, _MOST_LENGTH))
-        is_forall = a.ir.and_(is_long, a.test(_item(a, request, 1), "==", none))
-        self._read_shape(_item(a, request, 0), _item(a, request, 1), is_forall)
+        is_forall = a.ir.and_(is_long, a.test(_item(a, raw, 1), "==", none))
+        self._read_shape(_item(a, raw, 0), _item(a, raw, 1), is_forall)
 
     def _read_shape(self, grid: Value, block: Value, is_forall: Value) -> None:
         a = self.a
