@@ -81,14 +81,18 @@ def by_cuda_core(argument: Any) -> Sent:
 
 def by_pycuda(arguments: Sequence[Any]) -> list[Sent]:
     """For `function(...)`, which packs each argument by its own type."""
-    sent, end = [], 0
-    for index, argument in enumerate(arguments):
-        one = _by_pycuda(argument, index)
-        is_copied = isinstance(argument, np.ndarray | np.void) and not one.is_address
-        end += 0 if is_copied else -end % one.value.dtype.alignment  # "s" has no alignment
-        sent.append(one._replace(offset=end))
-        end += one.value.nbytes
-    return sent
+    return in_one_buffer([_by_pycuda(argument, index) for index, argument in enumerate(arguments)])
+
+
+def in_one_buffer(sent: Sequence[Sent]) -> list[Sent]:
+    """PyCUDA aligns a number, but packs a record or an array as a string."""
+    placed, end = [], 0
+    for each in sent:
+        dtype = each.value.dtype
+        end += 0 if each.value.ndim or dtype.names else -end % dtype.alignment
+        placed.append(each._replace(offset=end))
+        end += each.value.nbytes
+    return placed
 
 
 def _by_pycuda(argument: Any, index: int) -> Sent:
@@ -105,7 +109,7 @@ def _by_pycuda(argument: Any, index: int) -> Sent:
     if interface := getattr(argument, "__cuda_array_interface__", None):
         return _address(interface["data"][0], argument)
     if isinstance(argument, np.ndarray):
-        return Sent(np.asarray(argument))
+        return Sent(np.atleast_1d(argument))
     if hasattr(argument, "gpudata"):
         return _address(int(argument.gpudata), argument)
     raise TypeError(f"invalid type on parameter #{index} (0-based)")

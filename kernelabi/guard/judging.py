@@ -1,0 +1,278 @@
+"""The verdict on a launch that another library makes.
+
+kernelabi's own launches convert a number to its parameter's type. Here the library has chosen the
+bytes, so each is first read as the kernel will read it, and what that gives goes to the same
+verifier. A difference that changes a value is an error; one that only happens to work is a warning.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import typelayout
+from kernelabi.abi import matching, scalars, values, verdict
+from kernelabi.abi.arrays import ArrayView, DescribedArray, c_strides, host_layout, view_of
+from kernelabi.abi.foreign import SOME_GPU, ForeignArrayError
+from kernelabi.abi.kinds import Kind, Parameter, RawPointer, Undescribed, Unverified, Value
+from kernelabi.abi.repair import number_dtype
+from kernelabi.abi.signature import Signature
+from kernelabi.abi.site import Fix, Site, Transfers
+from kernelabi.abi.verdict import JUDGED, LaunchRequest
+from kernelabi.abi.waiver import reinterpret
+from kernelabi.guard import packing, sending, strides
+from kernelabi.guard.sending import Sent
+from typelayout import Enum, Layout, Pointer, Scalar
+from typelayout.source import dtype_source
+
+
+class Library(NamedTuple):
+    name: str
+    send: Callable[[Sequence[Any]], list[Sent]]
+    transfers: Transfers
+    for_pointer: str  # what to pass
+
+
+CUPY = Library(
+    "CuPy",
+    lambda arguments: list(map(sending.by_cupy, arguments)),
+    Transfers("{}.get()", "cp.asarray({})"),
+    "a CuPy array",
+)
+PYCUDA = Library(
+    "PyCUDA",
+    sending.by_pycuda,
+    Transfers("{}.get()", "gpuarray.to_gpu({})"),
+    "a GPUArray, or a numpy array inside In, Out or InOut",
+)
+CUDA_CORE = Library(
+    "cuda.core",
+    lambda arguments: list(map(sending.by_cuda_core, arguments)),
+    Transfers("{}", "{}"),  # it takes no arrays
+    "a Buffer or an array's address",
+)
+
+
+class Judgement(NamedTuple):
+    warnings: Sequence[str]
+    gaps: Sequence[str]  # a sentence on each argument that could not be compared
+
+
+def as_called(signature: Signature) -> Signature:
+    """A kernel as other libraries see it, in which a slice is a pointer and then a length."""
+
+    def parameters() -> Iterator[Parameter]:
+        for each in signature.parameters:
+            if isinstance(each.kind, Value | RawPointer | Undescribed | Unverified):
+                yield each
+                continue
+            for name, layout in each.kind.slots:
+                kind = _pointer(layout) if isinstance(layout, Pointer) else Value(layout)
+                yield Parameter(f"{each.name}.{name}", kind)
+
+    return dataclasses.replace(signature, parameters=tuple(parameters()))
+
+
+def judge(
+    signature: Signature, library: Library, sent: Sequence[Sent], format: str | None = None
+) -> Judgement:
+    """Raises AbiError. `signature` is `as_called`, and `format` is that of a prepared call."""
+    sent = packing.grouped(signature.parameters, sent)
+    reading = _Reading(signature, library, sent, format)
+    found = verdict.verify(LaunchRequest(signature, sent), reading.convert)
+    packing.check_offsets(signature, sent, format is not None)
+    return Judgement(found.warnings, reading.gaps)
+
+
+class _DenseArray(DescribedArray):
+    """An array's elements and address for the verifier, without its strides."""
+
+    __slots__ = ()
+
+    def __init__(self, view: ArrayView) -> None:
+        self._view = view._replace(strides=c_strides(view.shape, view.element.size))
+
+
+@dataclasses.dataclass
+class _Reading:
+    """What a kernel reads of the arguments of one launch."""
+
+    signature: Signature
+    library: Library
+    arguments: Sequence[Sent]
+    format: str | None
+    gaps: list[str] = dataclasses.field(default_factory=list)
+
+    def convert(self, sent: object, kind: Kind, site: Site) -> object:
+        assert isinstance(sent, Sent)
+        site.transfers = self.library.transfers
+        if isinstance(kind, Undescribed | Unverified):
+            return self._gap(site, f"is a `{kind}`, which has no plain bytes")
+        try:
+            if isinstance(kind.layout, Pointer):
+                return self._for_pointer(sent, kind, site)
+            if sent.array is not None:
+                return self._array_for_value(sent, kind.layout, site)
+            if isinstance(kind.layout, Scalar | Enum):
+                return self._for_number(sent, kind.layout, site)
+            return self._for_struct(sent, kind.layout, site)
+        except typelayout.LayoutError as error:
+            raise matching.no_plain_bytes(error, site) from None
+
+    def _for_pointer(self, sent: Sent, kind: Kind, site: Site) -> object:
+        if (view := _view(sent)) and isinstance(kind, RawPointer):
+            if not view.is_contiguous():
+                strides.check(view, self._neighbours, site)
+            return _DenseArray(view)
+        if sent.value.dtype.kind in "iuV" and sent.value.nbytes == 8 and not _is_typed(sent):
+            address = int.from_bytes(sent.data, "little")  # on the caller's word
+            return site.unwrap(reinterpret(address)) if isinstance(kind, RawPointer) else JUDGED
+        advice = f"Pass {self.library.for_pointer}, or an address of 8 bytes."
+        raise site.refusal(
+            f"{self._sends(sent)}, and the kernel takes an address.",
+            Fix("Give it `P` in the format." if self.format else advice),
+        )
+
+    def _array_for_value(self, sent: Sent, device: Layout, site: Site) -> object:
+        view = _view(sent)
+        is_sent_whole = self.library is CUPY or device.size == 8
+        if view and is_sent_whole and _first_member_is_pointer(device):
+            return self._for_carray(view, device, site)
+        if _is_integer(device) and device.size == 8 and view and view.size > 1:
+            site.warn("the kernel takes an integer, and is given the address of an array.")
+            return JUDGED
+        value = f"{self.library.transfers.to_host.format(site.variable)}.flat[0]"
+        raise site.refusal(
+            f"{self.library.name} sends the address of an array, and the kernel takes a value.",
+            Fix("Pass the element that you mean, or make the parameter a pointer.", value),
+        )
+
+    def _for_carray(self, view: ArrayView, device: Layout, site: Site) -> object:
+        """A struct such as CuPy's `CArray` takes an array's address, size, shape and strides."""
+        ndim = len(view.shape)
+        if device.size not in (8, 16, 16 + 16 * ndim):
+            raise site.refusal(
+                f"CuPy sends a {ndim}-D array as its address, size, shape and strides, which are "
+                f"{16 + 16 * ndim} bytes, and the kernel reads {device.size}.",
+                Fix("Pass an array with as many axes as the struct has."),
+            )
+        _pointer(device.fields[0].layout).accept(_DenseArray(view), site)
+        return JUDGED
+
+    def _for_number(self, sent: Sent, device: Scalar | Enum, site: Site) -> object:
+        value, dtype = sent.value, sent.value.dtype
+        if value.size != 1 or (dtype.kind in "SV" and dtype.isbuiltin != 2):
+            return self._for_struct(sent, device, site)
+        host = host_layout(dtype)
+        if not (_is_integer(host) and _is_integer(device)):
+            if typelayout.compare(host, device):
+                raise self._other_number(sent, device, "would misread its bytes", site)
+            return JUDGED
+        if host.size < device.size:
+            raise self._other_number(sent, device, f"reads {device.size} bytes", site)
+        if host.size > device.size and not sent.is_python:
+            site.warn(
+                f"{self._sends(sent)}, of which the kernel reads {device.size}. That works only "
+                f"while the value fits. {self._retyped(device, site).advice}"
+            )
+        return int(value.flat[0])  # whose range the verifier checks
+
+    def _for_struct(self, sent: Sent, device: Layout, site: Site) -> object:
+        value = sent.value
+        if value.nbytes == device.size and _is_raw(value) and not _holds_bytes(device):
+            return self._gap(site, "is given as plain bytes, so only its size was compared")
+        is_whole = value.ndim == 0 and not (device.fields and value.dtype.kind in "biuf")
+        if value.dtype.names and value.size == 1:
+            value, is_whole = value.reshape(()), True
+        values.verbatim(value[()] if is_whole else values.as_record(value), device, site)
+        return JUDGED
+
+    def _other_number(self, sent: Sent, device: Layout, effect: str, site: Site) -> Exception:
+        problem = f"{self._sends(sent)}, and the kernel {effect}."
+        return site.refusal(problem, self._retyped(device, site))
+
+    def _retyped(self, device: Layout, site: Site) -> Fix:
+        dtype = number_dtype(device)
+        if self.format is not None:
+            return Fix(f"Give it `{dtype.char}` in the format.")
+        name = dtype_source(dtype)
+        return Fix(f"Pass it as `{name}`.", f"{name}({site.variable})")
+
+    def _sends(self, sent: Sent) -> str:
+        value = sent.value
+        size = f"{value.nbytes} byte{'s' * (value.nbytes != 1)}"
+        if self.format is not None:
+            return f'The format "{self.format}" packs it as {value.dtype}, in {size}'
+        if sent.is_python:
+            python = type(value.item()).__name__
+            return f"{self.library.name} sends a Python {python} as {value.dtype}, in {size}"
+        what = "an address" if sent.is_address else f"this {value.dtype}"
+        what = f"a copy of this numpy array of shape {value.shape}" if value.ndim else what
+        return f"{self.library.name} sends {what}, in {size}"
+
+    def _gap(self, site: Site, reason: str) -> object:
+        self.gaps.append(f"Its `{site.path}` {reason}.")
+        return JUDGED
+
+    @functools.cached_property
+    def _neighbours(self) -> list[strides.Neighbour]:
+        return [
+            strides.Neighbour(parameter.name, _integers(sent.value), _view(sent))
+            for parameter, sent in zip(self.signature.parameters, self.arguments, strict=True)
+        ]
+
+
+def _view(sent: Sent) -> ArrayView | None:
+    """None where only the address is known."""
+    array = sent.array
+    if isinstance(getattr(array, "dtype", None), np.dtype) and type(array) is not np.ndarray:
+        element = host_layout(array.dtype)
+        return ArrayView(
+            array, int(sent.value), array.shape, array.strides, element, True, SOME_GPU
+        )
+    try:
+        view = None if array is None else view_of(array)
+    except ForeignArrayError:
+        return None
+    return view and view._replace(address=int(sent.value), writable=True)
+
+
+def _pointer(layout: Layout) -> RawPointer:
+    assert isinstance(layout, Pointer)
+    return RawPointer(layout.target, not layout.const)
+
+
+def _first_member_is_pointer(device: Layout) -> bool:
+    return bool(device.fields) and isinstance(device.fields[0].layout, Pointer)
+
+
+def _is_integer(layout: Layout) -> bool:
+    return isinstance(layout, Enum) or (
+        isinstance(layout, Scalar) and layout.kind in scalars.INTEGER_KINDS
+    )
+
+
+def _is_typed(sent: Sent) -> bool:
+    """Whether it is an array or a record, however like an address its size is."""
+    return sent.value.ndim > 0 or bool(sent.value.dtype.names)
+
+
+def _is_raw(value: np.ndarray[Any, Any]) -> bool:
+    dtype = value.dtype
+    is_bytes = dtype.kind in "SV" and not dtype.names and dtype.isbuiltin != 2
+    return is_bytes or (dtype == np.uint8 and value.ndim == 1)
+
+
+def _holds_bytes(device: Layout) -> bool:
+    leaf = matching.uniform_leaf(device)
+    return leaf is not None and leaf is not device and leaf.size == 1
+
+
+def _integers(value: np.ndarray[Any, Any]) -> list[int]:
+    if value.dtype.names:
+        return [number for name in value.dtype.names for number in _integers(value[name])]
+    return value.ravel().tolist() if value.dtype.kind in "iu" else []

@@ -1,0 +1,131 @@
+"""The verdict on a launch that was read from source, where much of an argument is unknown.
+
+Whatever is unknown is taken to be right, and the rest is judged as it would be in a run.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from kernelabi.abi import memory
+from kernelabi.abi.arrays import c_strides
+from kernelabi.abi.repair import number_dtype
+from kernelabi.abi.signature import Signature
+from kernelabi.errors import AbiError
+from kernelabi.findings import Finding, Severity
+from kernelabi.guard import judging, sending
+from kernelabi.guard.sending import Sent
+from typelayout import Enum, Layout, Opaque, Pointer, Scalar
+
+LibraryName = Literal["cupy", "pycuda", "cuda.core"]
+
+_LIBRARIES = {"cupy": judging.CUPY, "pycuda": judging.PYCUDA, "cuda.core": judging.CUDA_CORE}
+_ANY_POINTER = Pointer(Opaque())  # the parameter of an argument too many
+
+
+class _Unknown(enum.Enum):
+    UNKNOWN = enum.auto()
+
+
+UNKNOWN = _Unknown.UNKNOWN
+
+
+class SomeNumber(NamedTuple):
+    """A number of unknown value."""
+
+    type: type  # such as `int` or `np.float32`
+
+
+class SomeArray(NamedTuple):
+    """A device array of unknown shape, or a numpy array inside PyCUDA's In, Out or InOut."""
+
+    dtype: np.dtype[Any]
+
+
+class _Array(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def check_launch(
+    signature: Signature,
+    library: LibraryName,
+    arguments: Sequence[object],
+    file: str | None = None,
+    line: int | None = None,
+) -> list[Finding]:
+    """Each argument is `UNKNOWN`, a `SomeNumber`, a `SomeArray`, or a number or None itself."""
+    signature, sender = judging.as_called(signature), _LIBRARIES[library]
+    layouts = [parameter.kind.layout for parameter in signature.parameters]
+    may_split = sender is judging.PYCUDA and any(map(memory.is_aggregate, layouts))
+    if may_split and len(arguments) > len(layouts) and any(a is UNKNOWN for a in arguments):
+        return []  # the surplus may be a struct's members
+    layouts += [_ANY_POINTER] * (len(arguments) - len(layouts))
+    sent = []
+    for index, (argument, device) in enumerate(zip(arguments, layouts, strict=False)):
+        try:
+            sent.append(_example(argument, device, sender))
+        except TypeError:
+            message = (
+                f"{sender.name} cannot pass argument {index + 1} of kernel `{signature.name}`.\n\n"
+                "Fix: pass a numpy scalar, such as `np.int32(n)`, or an array."
+            )
+            return [Finding("error", "launch-mismatch", message, file, line, signature.name)]
+    if sender is judging.PYCUDA:
+        sent = sending.in_one_buffer(sent)
+    return _findings(signature, sender, sent, None, file, line)
+
+
+def check_format(
+    signature: Signature, format: str, file: str | None = None, line: int | None = None
+) -> list[Finding]:
+    """For the format that PyCUDA's `prepare` is given."""
+    try:
+        items = sending.format_items(format)
+    except TypeError:
+        message = f'The format "{format}" for kernel `{signature.name}` is not one of PyCUDA\'s.'
+        return [Finding("error", "launch-mismatch", message, file, line, signature.name)]
+    sent = [Sent(np.zeros((), dtype), code == "P", offset=offset) for code, dtype, offset in items]
+    return _findings(judging.as_called(signature), judging.PYCUDA, sent, format, file, line)
+
+
+def _findings(
+    signature: Signature,
+    library: judging.Library,
+    sent: Sequence[Sent],
+    format: str | None,
+    file: str | None,
+    line: int | None,
+) -> list[Finding]:
+    severity: Severity = "warning"
+    try:
+        messages = judging.judge(signature, library, sent, format).warnings
+    except AbiError as error:
+        severity, messages = "error", [str(error)]
+    return [Finding(severity, "launch-mismatch", m, file, line, signature.name) for m in messages]
+
+
+def _example(argument: object, device: Layout, library: judging.Library) -> Sent:
+    """A value that is as right as what is known of the argument allows."""
+    address = Sent(np.zeros((), np.uint64), is_address=True)
+    if isinstance(argument, SomeArray):
+        return address._replace(array=_array(argument.dtype, device))
+    if argument is not UNKNOWN:
+        return library.send([argument.type(0) if isinstance(argument, SomeNumber) else argument])[0]
+    if isinstance(device, Scalar | Enum) and device.size <= 8:
+        return Sent(np.zeros((), number_dtype(device)))
+    return address if isinstance(device, Pointer) else Sent(np.zeros((), f"V{device.size}"))
+
+
+def _array(dtype: np.dtype[Any], device: Layout) -> _Array:
+    shape: tuple[int, ...]
+    if isinstance(device, Pointer):  # a row of numbers may make up one struct
+        shape = (1, max(1, device.target.size // max(1, dtype.itemsize)))
+    else:  # a `CArray` has a shape and a stride for each axis
+        shape = (2,) * max(1, device.size // 16 - 1)
+    return _Array(dtype, shape, c_strides(shape, dtype.itemsize))
