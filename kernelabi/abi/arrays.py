@@ -7,7 +7,7 @@ import ctypes
 import functools
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,6 +124,14 @@ def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
 
 def address_of(host: np.ndarray[Any, Any]) -> int:
     return host.ctypes.data
+
+
+def structured_parts(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:
+    """Each dtype within this one that has fields."""
+    if dtype.base.names:
+        yield dtype.base
+        for name in dtype.base.names:
+            yield from structured_parts(dtype.base[name])
 
 
 def host_layout(dtype: np.dtype[Any]) -> Layout:

@@ -6,6 +6,7 @@ the session of the first, and the last to end restores everything.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import functools
@@ -17,10 +18,11 @@ import threading
 from collections.abc import Iterator
 from types import ModuleType
 
-from kernelabi.guard import patching
+from kernelabi.guard import children, patching
 from kernelabi.guard.hooks import HOOKS
 from kernelabi.guard.session import Options, Session
 from kernelabi.project import settings
+from kernelabi.project.settings import Settings
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
@@ -49,9 +51,17 @@ def guarding(options: Options) -> Iterator[Session]:
                 _installed.close()
 
 
+def guard_child(options: Options, settings: Settings, uses_stand_ins: bool, folder: str) -> None:
+    """For the whole life of a process that a guarded one has started."""
+    _sessions.append(Session(options, settings, uses_stand_ins))
+    _installed.enter_context(_hooked(_sessions[0], folder))
+    atexit.register(_installed.close)
+
+
 @contextlib.contextmanager
-def _hooked(session: Session) -> Iterator[None]:
+def _hooked(session: Session, folder: str | None = None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
+        stack.enter_context(children.followed(session, folder))
         hooked: set[ModuleType] = set()
 
         def hook(name: str, module: ModuleType) -> None:

@@ -124,7 +124,7 @@ class _Reading:
             raise matching.no_plain_bytes(error, site) from None
 
     def _for_pointer(self, sent: Sent, kind: Kind, site: Site) -> object:
-        if (view := _view(sent)) and isinstance(kind, RawPointer):
+        if (view := view_sent(sent)) and isinstance(kind, RawPointer):
             if not view.is_contiguous():
                 strides.check(view, self._neighbours, site)
             return _DenseArray(view)
@@ -138,7 +138,7 @@ class _Reading:
         )
 
     def _array_for_value(self, sent: Sent, device: Layout, site: Site) -> object:
-        view = _view(sent)
+        view = view_sent(sent)
         is_sent_whole = self.library is CUPY or device.size == 8
         if view and is_sent_whole and _first_member_is_pointer(device):
             return self._for_carray(view, device, site)
@@ -221,12 +221,12 @@ class _Reading:
     @functools.cached_property
     def _neighbours(self) -> list[strides.Neighbour]:
         return [
-            strides.Neighbour(parameter.name, _integers(sent.value), _view(sent))
+            strides.Neighbour(parameter.name, _integers(sent.value), view_sent(sent))
             for parameter, sent in zip(self.signature.parameters, self.arguments, strict=True)
         ]
 
 
-def _view(sent: Sent) -> ArrayView | None:
+def view_sent(sent: Sent) -> ArrayView | None:
     """None where only the address is known."""
     array = sent.array
     if isinstance(getattr(array, "dtype", None), np.dtype) and type(array) is not np.ndarray:

@@ -10,7 +10,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass
 from types import FrameType
 
@@ -37,6 +37,7 @@ class Session:
         self.uses_stand_ins = uses_stand_ins
         # A hook counts with `session.verified[CALLS] += 1`, and must not keep the sequence.
         self.verified: MutableSequence[int] = [0, 0]
+        self.listener: Callable[[Finding], None] | None = None  # is told of each new finding
         self._findings: dict[tuple[object, ...], Finding] = {}
 
     @property
@@ -69,7 +70,10 @@ class Session:
     def add(self, finding: Finding) -> bool:
         """Whether it is new. Below the headline, a message may hold the values of one call."""
         key = finding.severity, finding.file, finding.line, finding.message.partition("\n")[0]
-        return self._findings.setdefault(key, finding) is finding
+        is_new = self._findings.setdefault(key, finding) is finding
+        if is_new and self.listener:
+            self.listener(finding)
+        return is_new
 
     def merge(self, verified: Sequence[int], findings: Sequence[Finding]) -> None:
         """Take in the results of another process."""

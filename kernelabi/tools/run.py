@@ -16,9 +16,10 @@ import traceback
 import types
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn, TextIO
 
 from kernelabi.errors import AbiError
-from kernelabi.findings import Failure, exit_status
+from kernelabi.findings import Failure
 from kernelabi.guard import activation
 from kernelabi.guard.session import Options, Session
 from kernelabi.tools import reports
@@ -33,6 +34,8 @@ def run(
     command: Sequence[str], is_module: bool, options: Options, format: str, file: Path | None
 ) -> int:
     """The program's own status if it failed, and else that of the findings."""
+    if is_module and command[0] == "pytest":
+        _become_pytest(command[1:], options, format, file)
     if not is_module and not Path(command[0]).exists():
         raise Failure(
             "There is no such script. Write `kernelabi run script.py` or `kernelabi run -m module` "
@@ -50,18 +53,30 @@ def run(
     sys.stdout.flush()
     sys.stdout, sys.stderr = streams
     os.chdir(folder)
-    return report(session, format, file, status)
+    with contextlib.redirect_stdout(sys.stderr):  # standard output is the program's
+        found = report(session, format, file, streams[0])
+    return status or found
 
 
-def report(session: Session, format: str, file: Path | None, status: int) -> int:
-    """Standard output is the program's, unless a format for machines is asked to go there."""
+def report(session: Session, format: str, file: Path | None, data: TextIO | None = None) -> int:
+    """Write the findings as text, and in another `format` to `file` or else to `data`."""
     findings, summary = session.conclusions(), f"kernelabi: {session.summary()}"
     if format != "text" and file is None:
-        reports.report(findings, summary, format, None)
+        with contextlib.redirect_stdout(data or sys.stdout):
+            reports.report(findings, summary, format, None)
         format = "text"
-    with contextlib.redirect_stdout(sys.stderr):
-        reports.report(findings, summary, format, file)
-    return status or exit_status(findings)
+    return reports.report(findings, summary, format, file)
+
+
+def _become_pytest(
+    arguments: Sequence[str], options: Options, format: str, file: Path | None
+) -> NoReturn:
+    """A new interpreter, because pytest warns of a plugin that was imported before it."""
+    flags = ["-p", "kernelabi", "--kernelabi", f"--kernelabi-format={format}"]
+    flags += ["--kernelabi-keep-going"] * options.keep_going
+    flags += ["--kernelabi-sanitize"] * options.sanitize
+    flags += [f"--kernelabi-output={file}"] * bool(file)
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", *flags, *arguments])
 
 
 def _run_to_its_end(command: Sequence[str], is_module: bool, session: Session) -> int:

@@ -5,4 +5,11 @@ calls are verified.
 """
 
 # From the name of a library's module to its hook, as "module:function".
-HOOKS: dict[str, str] = {}
+HOOKS: dict[str, str] = {
+    "cuda.core": "kernelabi.guard.hooks.cuda_core:hook",
+    "cuda.core.graph": "kernelabi.guard.hooks.cuda_core:hook_graphs",
+    "cupy": "kernelabi.guard.hooks.cupy:hook",
+    "multiprocessing.spawn": "kernelabi.guard.hooks.multiprocessing:hook",
+    "pycuda.compiler": "kernelabi.guard.hooks.pycuda:hook_compiler",
+    "pycuda.driver": "kernelabi.guard.hooks.pycuda:hook_driver",
+}

@@ -11,13 +11,13 @@ import enum
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelabi.abi import kinds, scalars, values
-from kernelabi.abi.arrays import ArrayView, DescribedArray
+from kernelabi.abi.arrays import ArrayView, DescribedArray, structured_parts
 from kernelabi.abi.kinds import Filling, Kind
 from kernelabi.abi.memory import Lent
 from kernelabi.abi.waiver import Reinterpreted
@@ -186,7 +186,7 @@ class _Writer:
     def _dtype(self, dtype: np.dtype[Any], source: int) -> None:
         """Fields can be renamed in place, which gives that dtype a new tuple of names."""
         self._same(source, dtype)
-        for inner in _structured(dtype):
+        for inner in structured_parts(dtype):
             holder = source if inner is dtype else self._fetch(Op.CONSTANT, source, None, inner)
             self._same(self._attribute(holder, "names"), inner.names)
 
@@ -277,10 +277,3 @@ class _Writer:
     def _keep(self, value: object) -> int:
         self.kept.append(value)
         return id(value)
-
-
-def _structured(dtype: np.dtype[Any]) -> Iterable[np.dtype[Any]]:
-    if dtype.base.names:
-        yield dtype.base
-        for name in dtype.base.names:
-            yield from _structured(dtype.base[name])

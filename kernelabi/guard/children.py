@@ -1,0 +1,96 @@
+"""Brings the results of a program's child processes back to its session.
+
+A pool ends its workers without notice, so a child keeps nothing for the end. It counts in a file
+that it has mapped, and appends each finding to that file as a line of JSON.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import mmap
+import os
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelabi.findings import Finding
+from kernelabi.guard.session import Session
+
+_COUNTS = struct.Struct("2Q")
+
+
+class Family:
+    """A guarded process and its descendants, which share one folder."""
+
+    def __init__(self, session: Session, folder: str | None = None) -> None:
+        """With the `folder` of its parent, this is a child."""
+        self.session = session
+        self._folder = folder
+        self._is_child = False
+        if folder:
+            self.enter_child()
+
+    def folder(self) -> str:
+        self._folder = self._folder or tempfile.mkdtemp(prefix="kernelabi-guard-")
+        return self._folder
+
+    def enter_child(self) -> None:
+        self._is_child = True
+        try:
+            file, _ = tempfile.mkstemp(dir=self._folder)
+        except FileNotFoundError:  # the parent's guard has ended, and nobody is listening
+            self.session.verified, self.session.listener = [0, 0], None
+            return
+
+        def append(finding: Finding) -> None:
+            os.write(file, f"{json.dumps(dataclasses.astuple(finding))}\n".encode())
+
+        os.write(file, bytes(_COUNTS.size))
+        self.session.verified = memoryview(mmap.mmap(file, _COUNTS.size)).cast("Q")  # type: ignore[assignment]
+        self.session.listener = append
+
+    def collect(self) -> None:
+        """Merge what the children have written so far, and stop listening to them."""
+        if self._is_child or self._folder is None:
+            return
+        folder, self._folder = self._folder, None
+        for file in sorted(Path(folder).iterdir()):
+            data = file.read_bytes().ljust(_COUNTS.size, b"\0")
+            lines = data[_COUNTS.size :].split(b"\n")[:-1]  # a killed child may leave half a line
+            findings = [Finding(*json.loads(line)) for line in lines]
+            self.session.merge(_COUNTS.unpack_from(data), findings)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+_families: list[Family] = []  # the one of the guard that is in place, if any
+
+
+@contextlib.contextmanager
+def followed(session: Session, folder: str | None = None) -> Iterator[None]:
+    _families.append(Family(session, folder))
+    try:
+        yield
+    finally:
+        _families.pop().collect()
+
+
+def family() -> Family:
+    return _families[-1]
+
+
+def _before_fork() -> None:
+    for each in _families:
+        each.folder()
+
+
+def _in_forked_child() -> None:
+    for each in _families:
+        each.enter_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)

@@ -1,0 +1,90 @@
+"""Verifies each launch of a `cupy.RawKernel`, which is also what `RawModule.get_function` gives.
+
+A RawKernel carries its source, so one that was made before the guard began is verified too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kernelabi.cxx import dialects
+from kernelabi.guard import judging, kernels, patching, recipes
+from kernelabi.guard.kernels import GuardedKernel
+from kernelabi.guard.session import LAUNCHES, Session
+from kernelabi.runtime.module import Module
+
+# A RawKernel takes no weak reference, and some programs make a new one for each launch.
+_MOST_OBJECTS = 1024
+_PACKAGES = ("cupy", "cupyx")
+_PROFILER = "cupyx.profiler"  # launches the program's kernels
+_IN_CYTHON = ("_tensordot_core_int_", "feistel_bijection_choice")  # CuPy's own, with no frame
+_RECIPE = (
+    *("code", "file_path", "name", "options", "backend"),
+    *("translate_cucomplex", "jitify", "name_expressions"),
+)
+
+
+@contextlib.contextmanager
+def hook(cupy: Any, session: Session) -> Iterator[None]:
+    launch, get_function = cupy.RawKernel.__call__, cupy.RawModule.get_function
+    by_object: dict[object, GuardedKernel] = {}
+    by_recipe: dict[tuple[object, ...], GuardedKernel] = {}
+
+    def guarded(kernel: Any) -> GuardedKernel:
+        state = kernel.__getstate__()
+        recipe = tuple(state.get(key) for key in _RECIPE)
+        if recipe not in by_recipe or kernel.file_path:  # a file may have been written anew
+            by_recipe[recipe] = _guarded(cupy, state, session)
+        if len(by_object) >= _MOST_OBJECTS:
+            by_object.clear()
+        by_object[kernel] = found = by_recipe[recipe]
+        return found
+
+    @functools.wraps(launch)
+    def verified_launch(self: Any, grid: Any, block: Any, args: Sequence[Any], **more: Any) -> Any:
+        __tracebackhide__ = True
+        kernel = by_object.get(self) or guarded(self)
+        if kernel.fits(args):
+            session.verified[LAUNCHES] += 1
+        else:
+            kernel.verify(args)
+        return launch(self, grid, block, args, **more) if more else launch(self, grid, block, args)
+
+    @functools.wraps(get_function)
+    def get_guarded_function(self: Any, name: str) -> Any:
+        """The module's files may be gone by the first launch."""
+        kernel = get_function(self, name)
+        guarded(kernel)
+        return kernel
+
+    with (
+        patching.replaced(cupy.RawKernel, "__call__", verified_launch),
+        patching.replaced(cupy.RawModule, "get_function", get_guarded_function),
+    ):
+        yield
+
+
+def _guarded(cupy: Any, state: dict[str, Any], session: Session) -> GuardedKernel:
+    name = state["name"]
+    is_cupys = kernels.is_called_by(*_PACKAGES) and not kernels.is_called_by(_PROFILER)
+    if is_cupys or any(own in name for own in _IN_CYTHON):
+        return GuardedKernel(session, judging.CUPY, name, None)
+    module = kernels.compiled(lambda: _module(cupy, state))
+    return GuardedKernel(session, judging.CUPY, name, kernels.signature_in(module, name))
+
+
+def _module(cupy: Any, state: dict[str, Any]) -> Module:
+    if state["file_path"]:
+        return Module.load(state["file_path"])
+    source = dialects.cupy_source(
+        state["code"],
+        state["options"],
+        state["backend"],
+        translate_cucomplex=state["translate_cucomplex"],
+        jitify=state["jitify"],
+        arch=kernels.arch_for(cupy.cuda.Device().compute_capability),
+    )
+    return recipes.cupy_module(source, state["name_expressions"])

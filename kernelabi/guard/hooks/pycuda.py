@@ -1,0 +1,103 @@
+"""Verifies each call of a PyCUDA function, prepared or not.
+
+A module is marked with what kernelabi made of its source, and a function with its signature.
+PyCUDA keeps no source, so a function that was made before the guard began cannot be verified.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelabi.abi.signature import Signature
+from kernelabi.cxx import dialects
+from kernelabi.guard import judging, kernels, patching, recipes
+from kernelabi.guard.kernels import GuardedKernel, Unreadable
+from kernelabi.guard.session import Session
+from kernelabi.runtime.module import Module
+
+_MARK = "_kernelabi"  # in the `__dict__` of a module or a function
+_NO_SOURCE = Unreadable("Its module was not made by SourceModule or from a file under the guard.")
+_UNMARKED = ("a PyCUDA function", kernels.MADE_EARLIER)
+# Each way to launch, and how many of its arguments come before the kernel's.
+_CALLS = {"__call__": 0, "prepared_call": 2, "prepared_timed_call": 2, "prepared_async_call": 3}
+
+
+@contextlib.contextmanager
+def hook_compiler(compiler: Any, session: Session) -> Iterator[None]:
+    initialise = compiler.SourceModule.__init__
+
+    @functools.wraps(initialise)
+    def initialise_and_mark(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        initialise(self, *args, **kwargs)
+        given = inspect.signature(initialise).bind(self, *args, **kwargs).arguments
+        is_pycudas = kernels.is_called_by("pycuda")
+        vars(self.module)[_MARK] = None if is_pycudas else kernels.compiled(lambda: _module(given))
+
+    with patching.replaced(compiler.SourceModule, "__init__", initialise_and_mark):
+        yield
+
+
+def _module(given: dict[str, Any]) -> Module:
+    from pycuda.driver import Context
+
+    capability = "".join(map(str, Context.get_device().compute_capability()))
+    source = dialects.pycuda_source(
+        given["source"],
+        given.get("options"),
+        no_extern_c=given.get("no_extern_c", False),
+        include_dirs=given.get("include_dirs"),
+        arch=kernels.arch_for((given.get("arch") or capability).rpartition("_")[2]),
+    )
+    return recipes.pycuda_module(source)
+
+
+@contextlib.contextmanager
+def hook_driver(driver: Any, session: Session) -> Iterator[None]:
+    get_function, module_from_file = driver.Module.get_function, driver.module_from_file
+    known: dict[tuple[object, ...], GuardedKernel] = {}
+
+    def guarded(function: Any, format: str | None) -> GuardedKernel:
+        signature: Signature | Unreadable | None
+        name, signature = vars(function).get(_MARK, _UNMARKED)
+        key = name, id(signature), format
+        if key not in known:
+            known[key] = GuardedKernel(session, judging.PYCUDA, name, signature, format)
+            signatures.append(signature)
+        return known[key]
+
+    def get_marked_function(self: Any, name: str) -> Any:
+        function, module = get_function(self, name), vars(self).get(_MARK, _NO_SOURCE)
+        signature = None if module is None else kernels.signature_in(module, name)
+        vars(function)[_MARK] = name, signature
+        return function
+
+    def marked_module_from_file(filename: str) -> Any:
+        module = module_from_file(filename)
+        vars(module)[_MARK] = kernels.compiled(lambda: Module.load(filename))
+        return module
+
+    def verifying(call: Callable[..., Any], leading: int) -> Callable[..., Any]:
+        @functools.wraps(call)
+        def verified_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if not leading:
+                guarded(self, None).verify(args)
+            elif "arg_format" in vars(self):  # or else PyCUDA refuses the call
+                has_block = isinstance(args[1:2] and args[1], tuple)  # it was once left out
+                guarded(self, self.arg_format).verify(args[leading - (not has_block) :])
+            return call(self, *args, **kwargs)
+
+        return verified_call
+
+    signatures: list[object] = []  # so that no id in a key is ever reused
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patching.replaced(driver.Module, "get_function", get_marked_function))
+        stack.enter_context(patching.rebound(module_from_file, marked_module_from_file))
+        for name, leading in _CALLS.items():
+            call = verifying(getattr(driver.Function, name), leading)
+            stack.enter_context(patching.replaced(driver.Function, name, call))
+        yield

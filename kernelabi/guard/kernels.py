@@ -1,0 +1,116 @@
+"""A kernel that another library launches, as its hook holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from kernelabi import cxx
+from kernelabi.abi.signature import Signature
+from kernelabi.cxx import options
+from kernelabi.errors import AbiError
+from kernelabi.guard import judging, plans, sending
+from kernelabi.guard.session import LAUNCHES, Session, caller
+from kernelabi.runtime.module import Module
+
+_RULE = "launch-mismatch"
+# What the rules of `sending` raise for an argument that its library cannot send either.
+_REFUSALS = (AttributeError, OverflowError, TypeError, ValueError)
+
+
+class Unreadable(NamedTuple):
+    """In the place of a module or a signature: why the guard has none."""
+
+    reason: str
+
+
+MADE_EARLIER = Unreadable("It was made before the guard began, so its source is not known.")
+
+
+def compiled(make: Callable[[], Module]) -> Module | Unreadable:
+    """Nothing that goes wrong in the guard's own compile may stop the program."""
+    try:
+        return make()
+    except Exception as error:
+        return Unreadable(f"kernelabi cannot read its module.\n{error}")
+
+
+def signature_in(module: Module | Unreadable, name: str) -> Signature | Unreadable:
+    if isinstance(module, Unreadable):
+        return module
+    try:
+        return module[name].signature
+    except Exception as error:
+        return Unreadable(f"Its parameters are not known.\n{error}")
+
+
+def arch_for(capability: str) -> str:
+    """The GPU's own, such as "sm_90" for "90", unless it is too old for CUDA 13's compilers."""
+    return f"sm_{capability}" if options.is_supported(f"sm_{capability}") else cxx.Source.arch
+
+
+def is_called_by(*packages: str) -> bool:
+    """A library's own kernels are not the program's to mend."""
+    module = str(caller().f_globals.get("__name__"))
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
+
+
+class GuardedKernel:
+    """If `fits(arguments)`, a hook may count the launch itself in place of calling `verify`."""
+
+    def __init__(
+        self,
+        session: Session,
+        library: judging.Library,
+        name: str,
+        signature: Signature | Unreadable | None,
+        format: str | None = None,
+    ) -> None:
+        """Without a `signature` it is the library's own. `format` is that of a prepared call."""
+        self.fits: Callable[[Sequence[Any]], bool] = plans.never
+        self._session = session
+        self._library = library
+        self._format = format
+        self._name = name
+        self._signature = signature
+        if isinstance(signature, Signature):
+            self._name = signature.name
+            self._signature = judging.as_called(signature)
+            self._plans = plans.Plans(self._signature)
+
+    def verify(self, arguments: Sequence[Any]) -> None:
+        """If this returns, the launch is to go ahead."""
+        __tracebackhide__ = True
+        session, signature = self._session, self._signature
+        if self.fits(arguments):
+            session.verified[LAUNCHES] += 1
+        elif isinstance(signature, Signature):
+            self._judge(signature, arguments)
+        elif signature:
+            self._signature = None  # it is listed once
+            session.unverified(self._name, signature.reason)
+
+    def _judge(self, signature: Signature, arguments: Sequence[Any]) -> None:
+        __tracebackhide__ = True
+        session, library, name = self._session, self._library, self._name
+        try:
+            if self._format is None:
+                sent = library.send(arguments)
+            else:
+                sent = sending.by_pycuda_format(self._format, arguments)
+        except _REFUSALS as error:  # the library goes on to raise its own error
+            session.unverified(name, f"{library.name} has no way to send an argument.\n{error}")
+            return
+        try:
+            warnings, gaps = judging.judge(signature, library, sent, self._format)
+        except AbiError as error:
+            session.refuse(error, _RULE, name)
+            return
+        for warning in warnings:
+            session.warn(warning, _RULE, name)
+        if gaps:
+            session.unverified(name, " ".join(gaps))
+            return
+        session.verified[LAUNCHES] += 1
+        self._plans.learn(arguments, sent)
+        self.fits = self._plans.fit
