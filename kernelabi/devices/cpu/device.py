@@ -63,6 +63,24 @@ class CpuDevice:
         if size:
             self._queue.submit(work, stream)
 
+    def share(self, address: int, size: int) -> Allocation | None:
+        """What keeps these bytes alive, for a host that reads and writes them in place."""
+        with self._memory:
+            self._check(address, size)
+            return self._memory.allocation_at(address)
+
+    def defined_flags(self, address: int) -> int | None:
+        """The address of a flag for each byte from here on, which such a host sets as it writes.
+
+        It is None where the sanitizer already takes the whole allocation as initialised.
+        """
+        with self._memory:
+            return self._memory.flags_at(address)
+
+    def allocated_bytes(self) -> int:
+        with self._memory:
+            return sum(extent.size for extent in self._memory.extents())
+
     def _check(self, address: int, size: int) -> None:
         if self._memory.room_at(address) < size:
             message = f"The {size:,} bytes at {address:#x} are not memory of the CPU device."

@@ -54,6 +54,7 @@ class Memory:
         self.table = array("q")  # of `Region`
         self._addresses: list[int] = []
         self._blocks: dict[int, tuple[int, str]] = {}  # what malloc returned, and a name
+        self._allocations = weakref.WeakValueDictionary[int, Allocation]()
         self._dropped: collections.deque[int] = collections.deque()
         self._heap: dict[int, tuple[Allocation, int]] = {}
         self._heap_bytes = 0
@@ -90,7 +91,7 @@ class Memory:
             self.table[index * _FIELDS : index * _FIELDS] = region
             self._addresses.insert(index, address)
             self._blocks[address] = block, name
-        allocation = Allocation(address)
+            allocation = self._allocations[address] = Allocation(address)
         weakref.finalize(allocation, self._drop, address).atexit = False
         return allocation
 
@@ -138,6 +139,17 @@ class Memory:
         """How many bytes from here on are the device's."""
         row = self._row(address)
         return 0 if row is None else self.table[row + _HIGH] - address
+
+    def allocation_at(self, address: int) -> Allocation | None:
+        row = self._row(address)
+        return None if row is None else self._allocations.get(self.table[row])
+
+    def flags_at(self, address: int) -> int | None:
+        """Where the flags that say which bytes are defined start, unless all of them are."""
+        row = self._row(address)
+        if row is None or not self.table[row + _UNDEFINED]:
+            return None
+        return self._flags(row) + address - self.table[row]
 
     def _row(self, address: int) -> int | None:
         row = (bisect.bisect(self._addresses, address) - 1) * _FIELDS

@@ -1,0 +1,14 @@
+"""Stand-ins for `cupy` and `pycuda`, which run a program's kernels on the CPU device.
+
+They do what the real libraries do, and verify nothing: the guard's hooks wrap them as they wrap the
+real ones. numpy and scipy do the array work.
+
+importing   makes `import cupy` give a stand-in, from the tables in `cupy/` and `pycuda/`
+missing     what takes the place of a part that has no stand-in
+memory      numpy arrays in the CPU device's memory
+launching   runs a kernel on the bytes that a library packed
+"""
+
+from kernelabi.guard.standins.importing import installed
+
+__all__ = ["installed"]

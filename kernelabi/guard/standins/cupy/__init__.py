@@ -1,0 +1,50 @@
+"""The stand-in for CuPy 14. This table says where each of its modules gets its names."""
+
+_STREAMS = ("cupy.streams",)
+_MEMORY = ("cupy.pools",)
+_RUNTIME = ("cupy.runtime", "cupy.errors")
+_PROFILING = ("cupy.profiling",)
+_KERNELS = ("cupy.raw", "cupy.elementwise")
+_NUMPY = ("cupy.namespaces:from_numpy",)
+_SCIPY = ("cupy.namespaces:from_scipy",)
+_SCIPY_PARTS = "fft fftpack interpolate linalg ndimage signal signal.windows special stats"
+
+MODULES: dict[str, tuple[str, ...]] = {
+    "cupy": ("cupy.array", "cupy.routines", *_KERNELS, "cupy.routines:private", *_NUMPY),
+    "cupy._core": ("cupy.array", *_KERNELS),
+    "cupy._core.core": ("cupy.array",),
+    "cupy._core.raw": ("cupy.raw",),
+    "cupy.cuda": (*_STREAMS, *_MEMORY, *_PROFILING, "cupy.raw"),
+    "cupy.cuda.compiler": ("cupy.errors",),
+    "cupy.cuda.device": _STREAMS,
+    "cupy.cuda.driver": ("cupy.errors",),
+    "cupy.cuda.function": ("cupy.raw",),
+    "cupy.cuda.memory": (*_MEMORY, "cupy.errors"),
+    "cupy.cuda.memory_hook": _MEMORY,
+    "cupy.cuda.nvtx": _PROFILING,
+    "cupy.cuda.pinned_memory": _MEMORY,
+    "cupy.cuda.profiler": _PROFILING,
+    "cupy.cuda.runtime": _RUNTIME,
+    "cupy.cuda.stream": _STREAMS,
+    "cupy.exceptions": _NUMPY,
+    "cupy.fft": _NUMPY,
+    "cupy.fft.config": ("cupy.plans",),
+    "cupy.lib": (),
+    "cupy.lib.stride_tricks": _NUMPY,
+    "cupy.linalg": _NUMPY,
+    "cupy.random": ("cupy.random", "cupy.random:from_global_state"),
+    "cupy.testing": ("cupy.testing", "cupy.testing:assertion"),
+    "cupy.typing": _NUMPY,
+    "cupy_backends": (),
+    "cupy_backends.cuda": (),
+    "cupy_backends.cuda.api": (),
+    "cupy_backends.cuda.api.driver": ("cupy.errors",),
+    "cupy_backends.cuda.api.runtime": _RUNTIME,
+    "cupyx": ("cupy.extensions",),
+    "cupyx.jit": ("cupy.extensions",),
+    "cupyx.profiler": _PROFILING,
+    "cupyx.scipy": ("cupy.extensions:scipy_root",),
+    **{f"cupyx.scipy.{part}": _SCIPY for part in _SCIPY_PARTS.split()},
+    "cupyx.scipy.fft": ("cupy.plans", "cupy.plans:transform", *_SCIPY),
+    "cupyx.scipy.fftpack": ("cupy.plans", "cupy.plans:transform", *_SCIPY),
+}

@@ -1,0 +1,409 @@
+"""`cupy.ndarray`, and the one way in which numpy's functions are made to work on it.
+
+An array wraps a numpy view of device memory, and is no numpy array itself, so that it cannot reach
+the host unnoticed. `_lift` unwraps a call's arguments and wraps its results. A result that numpy
+made in its own memory is copied to a new allocation.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import GenericAlias
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from kernelabi.guard.standins import launching, memory
+from kernelabi.guard.standins.cupy import errors, pools, streams
+from kernelabi.guard.standins.memory import Host
+from kernelabi.guard.standins.missing import unsupported
+
+_NUMBERS = "?bhilqBHILQefdFD"
+_SCALARS = (bool, int, float, complex, np.generic)
+_METHODS = """all any argmax argmin argpartition byteswap choose clip compress conj conjugate cumprod
+    cumsum diagonal flatten max mean min nonzero prod ravel repeat reshape round searchsorted
+    squeeze std sum swapaxes trace transpose var view"""
+_ON_THE_HOST = """__bool__ __bytes__ __complex__ __float__ __int__ __len__ __format__ __repr__ __str__
+    item tobytes tofile tolist"""
+
+
+class ndarray(NDArrayOperatorsMixin):
+    __module__ = "cupy"
+    __slots__ = ("__weakref__", "_host", "base")
+    __array_priority__ = 100
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    _host: Host
+    base: ndarray | None
+
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = float,
+        memptr: pools.MemoryPointer | None = None,
+        strides: Sequence[int] | None = None,
+        order: str | None = "C",
+    ) -> None:
+        shape = tuple(map(_length, shape)) if np.iterable(shape) else (_length(shape),)
+        dtype = _supported(np.dtype(dtype))
+        if order not in ("C", "F", "c", "f", None):
+            raise ValueError(f"order not understood. order={order}")
+        if strides is None:
+            strides = memory.dense_strides(shape, dtype.itemsize, order and order.upper())
+        if memptr is None:
+            memptr = pools.alloc(math.prod(shape) * dtype.itemsize)
+        with launching.raising(errors._of_runtime):
+            self._host = memory.view(memptr.ptr, shape, dtype, strides, memptr)
+        self.base = None
+
+    dtype = property(lambda self: self._host.dtype)
+    ndim = property(lambda self: self._host.ndim)
+    size = property(lambda self: self._host.size)
+    itemsize = property(lambda self: self._host.itemsize)
+    nbytes = property(lambda self: self._host.nbytes)
+    strides = property(lambda self: self._host.strides)
+    flags = property(lambda self: self._host.flags)
+    device = property(lambda self: streams.Device(0))
+    T = property(lambda self: _on_device(self._host.T, [self]))
+    mT = property(lambda self: _on_device(self._host.mT, [self]))
+    flat = property(lambda self: flatiter(self))
+    _c_contiguous = property(lambda self: self._host.flags.c_contiguous)
+    _f_contiguous = property(lambda self: self._host.flags.f_contiguous)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._host.shape
+
+    @shape.setter
+    def shape(self, shape: Sequence[int]) -> None:
+        reshaped = self._host.reshape(shape)
+        if not memory.window_of(reshaped):
+            raise AttributeError("incompatible shape")
+        self._host = reshaped
+
+    @property
+    def real(self) -> Any:
+        return _on_device(self._host.real, [self])
+
+    @real.setter
+    def real(self, value: object) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Any:
+        return _on_device(self._host.imag, [self])
+
+    @imag.setter
+    def imag(self, value: object) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("cupy.ndarray does not have imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def data(self) -> pools.MemoryPointer:
+        window = memory.window_of(self._host)
+        assert window and isinstance(window.owner, pools.MemoryPointer)
+        if not self.size:
+            return window.owner
+        return window.owner + (memory.address_of(self._host) - window.owner.ptr)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        address = self.data.ptr if self.size else 0
+        return {**self._host.__array_interface__, "data": (address, False), "stream": 1}
+
+    def __dlpack__(self, **options: object) -> NoReturn:
+        raise unsupported("cupy.ndarray.__dlpack__")
+
+    toDlpack = __dlpack__
+
+    def get(
+        self, stream: object = None, order: Any = "C", out: Host | None = None, blocking: bool = True
+    ) -> Host:
+        if out is None:
+            return self._host.copy(order)
+        if not isinstance(out, np.ndarray):
+            raise TypeError("Only numpy.ndarray can be obtained from cupy.ndarray")
+        self._require_alike(out)
+        if not out.flags.forc:
+            raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
+        out[...] = self._host
+        return out
+
+    def set(self, arr: Host, stream: object = None) -> None:
+        if not isinstance(arr, np.ndarray):
+            raise TypeError("Only numpy.ndarray can be set to cupy.ndarray")
+        self._require_alike(arr)
+        if not self.flags.forc:
+            raise RuntimeError("Cannot set to non-contiguous array")
+        self._assign(..., arr)
+
+    def _require_alike(self, other: Host) -> None:
+        if other.dtype != self.dtype:
+            raise TypeError(f"{other.dtype} array cannot be exchanged with {self.dtype} array")
+        if other.shape != self.shape:
+            raise ValueError(f"Shape mismatch: {self.shape} and {other.shape}")
+
+    def _assign(self, index: Any, value: Any) -> None:
+        with np.errstate(all="ignore"):
+            self._host[index] = value
+        memory.written(self._host, index)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _on_device(self._host[_index(index, self.shape)], [self])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        index = _index(index, self.shape)
+        if isinstance(index, str):
+            self[index][...] = value
+            return
+        is_scattered = any(isinstance(each, np.ndarray) for each in index)
+        if not is_scattered and not isinstance(value, ndarray) and np.ndim(value):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        self._assign(index, _on_host(value))
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[row] for row in range(self.shape[0]))
+
+    def fill(self, value: object) -> None:
+        if isinstance(value, ndarray) and value.ndim:
+            raise ValueError("non-scalar cupy.ndarray cannot be used for fill")
+        self[...] = value
+
+    def astype(self, dtype: Any, order: Any = "K", *args: Any, **options: Any) -> Any:
+        return _lift(np.ndarray.astype, keeps_order=True)(self, dtype, order, *args, **options)
+
+    def copy(self, order: Any = "C") -> ndarray:
+        return _copied(self._host.copy(order), keeps_order=True)
+
+    def __copy__(self) -> ndarray:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _copied, (self.get(order="A"), True)
+
+    def dot(self, b: ndarray, out: ndarray | None = None) -> Any:
+        return _lift(np.dot, arrays=2)(self, b, out=out)
+
+    def take(self, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
+        return _lift(np.take)(self, indices, axis, out=out, mode="wrap")
+
+    def put(self, indices: Any, values: Any, mode: str = "wrap") -> None:
+        _lift(np.put, in_place=True)(self, indices, values, mode)
+
+    def ptp(self, *args: Any, **options: Any) -> Any:
+        return _lift(np.ptp)(self, *args, **options)
+
+    def argsort(self, axis: int | None = -1, kind: str | None = None) -> Any:
+        return _lift(np.argsort)(self, axis, "stable")
+
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        self._host.sort(axis)
+
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        self._host.partition(kth, axis)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            "Implicit conversion to a NumPy array is not allowed. Please use `.get()` to "
+            "construct a NumPy array explicitly."
+        )
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(_has_own_ufuncs(each) for each in inputs):
+            return NotImplemented
+        return getattr(ufunc(function), method)(*inputs, **options)
+
+    def __array_function__(
+        self, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if not all(issubclass(each, ndarray | np.ndarray) for each in types):
+            return NotImplemented
+        path = [*function.__module__.split(".")[1:], function.__name__]
+        try:
+            ours: Any = functools.reduce(getattr, path, sys.modules["cupy"])
+        except (AttributeError, KeyError):
+            return NotImplemented
+        return ours(*args, **kwargs)
+
+
+class flatiter:
+    def __init__(self, base: ndarray) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return _on_device(self.base._host.flat[index])
+
+    def __setitem__(self, index: int | slice, value: object) -> None:
+        self.base._host.flat[index] = _on_host(value)
+        memory.written(self.base._host)
+
+
+class ufunc:
+    def __init__(self, function: np.ufunc) -> None:
+        self._function = function
+        self.__name__, self.nin, self.nout = function.__name__, function.nin, function.nout
+        self.name = f"cupy_{function.__name__}"
+        self.outer = _lift(function.outer, arrays=2)
+        self.reduce, self.accumulate = _lift(function.reduce), _lift(function.accumulate)
+        self.reduceat, self.at = _lift(function.reduceat), _lift(function.at, in_place=True)
+
+    def __call__(self, *operands: Any, **options: Any) -> Any:
+        for operand in operands[: self.nin]:
+            is_scalar = isinstance(operand, _SCALARS) or getattr(operand, "shape", None) == ()
+            if not is_scalar and not isinstance(operand, ndarray):
+                raise TypeError(f"Unsupported type {type(operand)}")
+        if outputs := operands[self.nin :]:
+            options["out"] = outputs
+        return _lift(self._function, arrays=0)(*operands[: self.nin], **options)
+
+    def __repr__(self) -> str:
+        return f"<ufunc '{self.name}'>"
+
+
+def _lift(
+    function: Callable[..., Any],
+    *,
+    arrays: int = 1,
+    in_place: bool = False,
+    keeps_order: bool = False,
+) -> Callable[..., Any]:
+    """numpy's `function` for device arrays. Its first `arrays` arguments cannot be the host's.
+
+    With `in_place` it writes to its first argument. New arrays are in C order, as CuPy's are, unless
+    it `keeps_order`.
+    """
+
+    def lifted(*args: Any, **kwargs: Any) -> Any:
+        outputs = [kwargs.get("out"), kwargs.get("output"), args[0] if in_place else None]
+        _refuse_host_arrays([*args[:arrays], *outputs])
+        given = list(_device_arrays([*args, *kwargs.values()]))
+        with np.errstate(all="ignore"):  # a GPU reports none
+            result = function(*_on_host(args), **{k: _on_host(v) for k, v in kwargs.items()})
+        for output in _device_arrays(outputs):
+            memory.written(output._host)
+        for later in given[1:]:  # which is returned only if it was `out`, given by position
+            if result is later._host:
+                memory.written(result)
+        return _on_device(result, given, keeps_order)
+
+    lifted.__name__ = lifted.__qualname__ = getattr(function, "__name__", "function")
+    return lifted
+
+
+def _refuse_host_arrays(values: Sequence[object]) -> None:
+    for value in values:
+        if isinstance(value, np.ndarray) and value.ndim:
+            raise TypeError(f"Unsupported type {type(value)}. Copy it with cupy.asarray first.")
+        if isinstance(value, tuple | list):
+            if value and all(isinstance(each, _SCALARS) for each in value):
+                raise TypeError(f"Unsupported type {type(value)}. Copy it with cupy.asarray first.")
+            _refuse_host_arrays(value)
+
+
+def _device_arrays(values: Sequence[object]) -> Iterator[ndarray]:
+    for value in values:
+        if isinstance(value, ndarray):
+            yield value
+        elif isinstance(value, tuple | list):
+            yield from _device_arrays(value)
+
+
+def _on_host(value: Any) -> Any:
+    """`value` with numpy's view of each device array in it."""
+    if isinstance(value, ndarray):
+        return value._host
+    return type(value)(map(_on_host, value)) if type(value) in (tuple, list) else value
+
+
+def _on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = False) -> Any:
+    if isinstance(result, tuple | list):
+        parts = [_on_device(part, given, keeps_order) for part in result]
+        return getattr(type(result), "_make", type(result))(parts)
+    if not isinstance(result, np.ndarray | np.generic):
+        return result
+    if same := [array for array in given if array._host is result]:
+        return same[0]
+    window = memory.window_of(result) if isinstance(result, np.ndarray) else None
+    if not window or not isinstance(window.owner, pools.MemoryPointer):
+        return _copied(np.asarray(result), keeps_order)
+    array = object.__new__(ndarray)
+    array._host = np.asarray(result)
+    parent = next((each for each in given if memory.window_of(each._host) is window), None)
+    array.base = parent if parent is None or parent.base is None else parent.base
+    return array
+
+
+def _copied(host: Host, keeps_order: bool = False) -> ndarray:
+    strides = np.empty_like(host).strides if keeps_order and not host.flags.c_contiguous else None
+    array = ndarray(host.shape, host.dtype.newbyteorder("="), strides=strides)
+    array._assign(..., host)
+    return array
+
+
+def _index(index: Any, shape: Sequence[int]) -> Any:
+    """numpy's index for CuPy's, which never gives a scalar and in which arrays wrap around."""
+    if isinstance(index, str):
+        return index
+    parts = [_index_part(part) for part in (index if isinstance(index, tuple) else (index,))]
+    if not any(part is ... for part in parts):
+        parts.append(...)
+    widths = [_axes_taken(part) for part in parts]
+    axis = 0
+    for place, (part, width) in enumerate(zip(parts, widths, strict=True)):
+        is_numbers = isinstance(part, np.ndarray) and part.dtype.kind in "iu"
+        if is_numbers and 0 <= axis < len(shape) and shape[axis]:
+            parts[place] = np.asarray(part.astype(np.intp) % shape[axis])
+        axis += len(shape) - sum(widths) if part is ... else width
+    return tuple(parts)
+
+
+def _index_part(part: Any) -> Any:
+    if isinstance(part, slice):
+        return slice(*_on_host((part.start, part.stop, part.step)))
+    if isinstance(part, list | tuple | range):
+        return np.asarray(_on_host(part), None if part else np.intp)
+    return _on_host(part)
+
+
+def _axes_taken(part: object) -> int:
+    if isinstance(part, np.ndarray) and part.dtype.kind == "b":
+        return part.ndim
+    return 0 if part is None or part is ... or isinstance(part, bool | np.bool_) else 1
+
+
+def _length(value: Any) -> int:
+    if (length := operator.index(_on_host(value))) < 0:
+        raise ValueError("Negative dimensions are not allowed")
+    return length
+
+
+def _supported(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    is_plain = dtype.char in _NUMBERS or (dtype.kind == "V" and not dtype.subdtype)
+    if not is_plain or dtype.hasobject or not dtype.isnative:
+        raise ValueError(f"Unsupported dtype {dtype}")
+    return dtype
+
+
+def _has_own_ufuncs(value: object) -> bool:
+    return hasattr(value, "__array_ufunc__") and not isinstance(value, ndarray | np.ndarray)
+
+
+def _of_the_host(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: getattr(self._host, name)(*args, **kwargs)
+
+
+for _name in _METHODS.split():
+    setattr(ndarray, _name, _lift(getattr(np.ndarray, _name)))
+for _name in _ON_THE_HOST.split():
+    setattr(ndarray, _name, _of_the_host(_name))

@@ -1,0 +1,55 @@
+"""What cuFFT adds to scipy's transforms: plans, which here hold nothing, and working in place."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from kernelabi.guard.standins.cupy import namespaces
+from kernelabi.guard.standins.cupy.array import ndarray
+
+_COMPLEX_TRANSFORMS = ("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn")
+
+
+class PlanCache:
+    """It is always empty."""
+
+    def clear(self) -> None:
+        pass
+
+    def set_size(self, size: int) -> None:
+        pass
+
+    def get_curr_size(self) -> int:
+        return 0
+
+    set_memsize = set_size
+    get_curr_memsize = get_curr_size
+
+
+def get_plan_cache() -> PlanCache:
+    return PlanCache()
+
+
+def clear_plan_cache() -> None:
+    pass
+
+
+def get_fft_plan(a: ndarray, shape: Any = None, axes: Any = None, value_type: str = "C2C") -> Any:
+    return contextlib.nullcontext()
+
+
+def transform(module: str, name: str) -> object:
+    if "fft" not in name or name.endswith(("shift", "freq")):
+        raise KeyError(name)
+    scipys = namespaces.from_scipy(module, name)
+
+    def run(x: Any, *args: Any, overwrite_x: bool = False, plan: Any = None, **kwargs: Any) -> Any:
+        result = scipys(x, *args, **kwargs)
+        fits = (result.shape, result.dtype) == (x.shape, x.dtype) and x.flags.forc
+        if not (overwrite_x and fits and name in _COMPLEX_TRANSFORMS):
+            return result
+        x[...] = result  # scipy only may, but programs count on cuFFT's doing so
+        return x
+
+    return run

@@ -1,0 +1,86 @@
+"""`cupy.random`, from numpy's generators. The distributions are CuPy's, and the numbers are not."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelabi.guard.standins.cupy.array import _lift, _on_host
+
+_ALIASES = {"ranf": "random_sample", "sample": "random_sample"}
+_DTYPE_POSITIONS = {"normal": 3, "uniform": 3, "random": 1, "random_sample": 1, "standard_normal": 1}
+
+
+class _Distributions:
+    _source: np.random.RandomState | np.random.Generator
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(self._source, _ALIASES.get(name, name))
+        if name == "shuffle":
+            return _lift(method, in_place=True)
+        return method if name == "bytes" else _lift(functools.partial(_draw, method), arrays=0)
+
+
+def _draw(method: Any, *args: Any, **kwargs: Any) -> Any:
+    """CuPy takes a `dtype` for every distribution, and gives an array even for one number."""
+    name = method.__name__
+    if name in ("randint", "integers") or "out" in kwargs:
+        return np.asarray(method(*args, **kwargs))
+    position = _DTYPE_POSITIONS.get(name, len(args))
+    dtype = args[position] if position < len(args) else kwargs.pop("dtype", None)
+    exact = np.asarray(method(*args[:position], **kwargs))
+    drawn = exact.astype(dtype or exact.dtype)
+    if name in ("rand", "random", "random_sample"):  # rounding must not reach 1
+        return np.minimum(drawn, np.nextafter(drawn.dtype.type(1), 0, dtype=drawn.dtype))
+    return drawn
+
+
+class RandomState(_Distributions):
+    def __init__(self, seed: Any = None, method: object = None) -> None:
+        self.seed(seed)
+
+    def seed(self, seed: Any = None) -> None:
+        self._source = np.random.RandomState(np.random.MT19937(_on_host(seed)))
+
+
+class BitGenerator:
+    def __init__(self, seed: Any = None, *, size: int = -1) -> None:
+        self._seed = seed
+
+
+XORWOW = MRG32k3a = Philox4x3210 = BitGenerator
+
+
+class Generator(_Distributions):
+    def __init__(self, bit_generator: BitGenerator) -> None:
+        self.bit_generator = bit_generator
+        self._source = np.random.default_rng(bit_generator._seed)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    if isinstance(seed, Generator):
+        return seed
+    return Generator(seed if isinstance(seed, BitGenerator) else BitGenerator(seed))
+
+
+_state = RandomState()
+
+
+def get_random_state() -> RandomState:
+    return _state
+
+
+def set_random_state(rs: RandomState) -> None:
+    global _state
+    _state = rs
+
+
+def from_global_state(module: str, name: str) -> object:
+    if name.startswith("_") or not hasattr(_state, name):
+        raise KeyError(name)
+    return lambda *args, **kwargs: getattr(_state, name)(*args, **kwargs)

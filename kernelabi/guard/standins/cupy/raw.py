@@ -1,0 +1,231 @@
+"""`RawKernel` and `RawModule`. They compile and pack as CuPy does, and check no more than it."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+from kernelabi.cxx import dialects
+from kernelabi.errors import CompileError
+from kernelabi.guard import recipes, sending
+from kernelabi.guard.standins import hardware, launching
+from kernelabi.guard.standins.cupy import errors, pools, streams
+from kernelabi.guard.standins.cupy.array import ndarray
+from kernelabi.runtime import module as modules
+
+_ATTRIBUTES = """max_threads_per_block shared_size_bytes const_size_bytes local_size_bytes num_regs
+    ptx_version binary_version cache_mode_ca max_dynamic_shared_size_bytes
+    preferred_shared_memory_carveout"""
+
+
+class Module:
+    def __init__(self, compiled: modules.Module | None = None) -> None:
+        self._compiled = compiled
+        self._functions: dict[str, Function] = {}  # each keeps the attributes that were set
+        self.mapping = dict(compiled._instantiated) if compiled else {}
+
+    def load_file(self, filename: str) -> None:
+        self._compiled = modules.Module.load(filename, allow_unverified=True)
+
+    def get_function(self, name: str) -> Function:
+        if name not in self._functions:
+            self._functions[name] = Function(self, name)
+        return self._functions[name]
+
+    def get_global_var(self, name: str) -> int:
+        with launching.raising(errors._of_driver):
+            return launching.variable(self._loaded(), name)[0]
+
+    def _loaded(self) -> modules.Module:
+        if self._compiled is None:
+            raise launching.invalid_value("Nothing has been loaded into this module.")
+        return self._compiled
+
+
+class Function:
+    def __init__(self, module: Module, funcname: str) -> None:
+        self.module = module
+        with launching.raising(errors._of_driver):
+            self._kernel = launching.LoadedKernel(module._loaded(), funcname)
+
+    def __call__(
+        self,
+        grid: tuple[SupportsIndex, ...],
+        block: tuple[SupportsIndex, ...],
+        args: Sequence[object],
+        shared_mem: SupportsIndex = 0,
+        stream: streams.Stream | None = None,
+        enable_cooperative_groups: bool = False,
+    ) -> None:
+        _require(tuple, grid=grid, block=block)
+        if stream is not None and not hasattr(stream, "ptr"):
+            raise AttributeError(f"{type(stream).__name__!r} object has no attribute 'ptr'")
+        blocks, threads = ([max(1, int(n)) for n in (*each, 1, 1)[:3]] for each in (grid, block))
+        if enable_cooperative_groups:
+            _fit_resident(blocks, threads[0] * threads[1] * threads[2], int(shared_mem))
+        sent = [sending.by_cupy(argument) for argument in args]
+        values = [s.data + (b"" if s.array is None else sending.carray_tail(s.array)) for s in sent]
+        spans = [launching.span(a._host) if isinstance(a, ndarray) else None for a in args]
+        with launching.raising(errors._of_driver):
+            self._kernel.launch(
+                blocks, threads, int(shared_mem), values, spans, cooperative=enable_cooperative_groups
+            )
+
+
+def _fit_resident(grid: list[int], threads: int, shared_bytes: int) -> None:
+    multiprocessors = hardware.attributes()["MultiProcessorCount"]
+    most = hardware.resident_blocks(threads, shared_bytes) * multiprocessors
+    if grid[0] * grid[1] * grid[2] > most:
+        if grid[1:] != [1, 1]:
+            raise ValueError(f"The specified grid size {tuple(grid)} exceeds the limit ({most}).")
+        warnings.warn(f"The grid size will be reduced from {grid[0]} to {most}.", stacklevel=3)
+        grid[0] = most
+
+
+class RawKernel:
+    __module__ = "cupy"
+
+    def __init__(
+        self,
+        code: str | None,
+        name: str,
+        options: tuple[str, ...] = (),
+        backend: str = "nvrtc",
+        *,
+        translate_cucomplex: bool = False,
+        enable_cooperative_groups: bool = False,
+        jitify: bool | None = None,
+    ) -> None:
+        _require(str, code=code, name=name, backend=backend)
+        _require(tuple, options=options)
+        self.code, self.options, self.backend, self.jitify = code, options, backend, jitify
+        self.name = self.__name__ = name
+        self.translate_cucomplex = translate_cucomplex
+        self.enable_cooperative_groups = enable_cooperative_groups
+        self.file_path: str | None = None
+        self.name_expressions: tuple[str, ...] | None = None
+
+    def __call__(self, grid: Any, block: Any, args: Sequence[object], **kwargs: Any) -> None:
+        cooperative = self.enable_cooperative_groups
+        self.kernel(grid, block, args, enable_cooperative_groups=cooperative, **kwargs)
+
+    @functools.cached_property
+    def kernel(self) -> Function:
+        return _module_of(self).get_function(self.name)
+
+    def compile(self, log_stream: object = None) -> None:
+        _ = self.kernel
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "kernel"}
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in _ATTRIBUTES.split()}
+
+    max_threads_per_block = property(lambda self: self.kernel._kernel.function.max_threads)
+    shared_size_bytes = property(lambda self: self.kernel._kernel.function.static_shared_bytes)
+    const_size_bytes = property(lambda self: self.kernel._kernel.constant_bytes)
+    local_size_bytes = property(lambda self: self.kernel._kernel.resources.stack_bytes)
+    num_regs = property(lambda self: self.kernel._kernel.resources.registers)
+    ptx_version = binary_version = int(streams.get_compute_capability())
+    cache_mode_ca = 0
+    preferred_shared_memory_carveout = -1  # only a hint, so setting it changes nothing
+
+    @property
+    def max_dynamic_shared_size_bytes(self) -> int:
+        return self.kernel._kernel.dynamic_shared_limit
+
+    @max_dynamic_shared_size_bytes.setter
+    def max_dynamic_shared_size_bytes(self, size: int) -> None:
+        with launching.raising(errors._of_driver):
+            self.kernel._kernel.dynamic_shared_limit = size
+
+
+class RawModule:
+    __module__ = "cupy"
+
+    def __init__(
+        self,
+        *,
+        code: str | None = None,
+        path: str | None = None,
+        options: tuple[str, ...] = (),
+        backend: str = "nvrtc",
+        translate_cucomplex: bool = False,
+        enable_cooperative_groups: bool = False,
+        name_expressions: Iterable[str] | None = None,
+        jitify: bool | None = None,
+    ) -> None:
+        _require(str, code=code, path=path, backend=backend)
+        _require(tuple, options=options)
+        if (code is None) == (path is None):
+            raise TypeError("Exactly one of `code` and `path` keyword arguments must be given.")
+        if name_expressions is not None and (code is None or backend != "nvrtc"):
+            raise ValueError("name_expressions need CUDA C++ code, and the backend nvrtc")
+        self.code, self.file_path, self.options, self.backend = code, path, options, backend
+        self.translate_cucomplex, self.jitify = translate_cucomplex, jitify
+        self.enable_cooperative_groups = enable_cooperative_groups
+        self.name_expressions = None if name_expressions is None else tuple(name_expressions)
+
+    @property
+    def module(self) -> Module:
+        return _module_of(self)
+
+    def compile(self, log_stream: object = None) -> None:
+        _ = self.module
+
+    def get_function(self, name: str) -> RawKernel:
+        kernel = RawKernel(
+            self.code,
+            self.module.mapping.get(name, name),
+            self.options,
+            self.backend,
+            translate_cucomplex=self.translate_cucomplex,
+            enable_cooperative_groups=self.enable_cooperative_groups,
+            jitify=self.jitify,
+        )
+        kernel.file_path, kernel.name_expressions = self.file_path, self.name_expressions
+        kernel.compile()
+        return kernel
+
+    def get_global(self, name: str) -> pools.MemoryPointer:
+        memory = pools.UnownedMemory(self.module.get_global_var(name), 0, self.module)
+        return pools.MemoryPointer(memory, 0)
+
+
+def _module_of(raw: RawKernel | RawModule) -> Module:
+    if raw.code is None:
+        return _loaded_file(raw.file_path)
+    if raw.backend not in ("nvrtc", "nvcc"):
+        raise ValueError(f"Invalid backend {raw.backend}")
+    source = dialects.cupy_source(
+        raw.code,
+        raw.options,
+        raw.backend,
+        translate_cucomplex=raw.translate_cucomplex,
+        jitify=raw.jitify,
+    )
+    try:
+        return _wrapped(recipes.cupy_module(source, raw.name_expressions))
+    except CompileError as error:
+        raise errors.CompileException(str(error), file=error.file, line=error.line) from None
+
+
+_wrapped = functools.cache(Module)
+
+
+@functools.cache
+def _loaded_file(path: str) -> Module:
+    module = Module()
+    module.load_file(path)
+    return module
+
+
+def _require(kind: type, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, kind):
+            expected = f"expected {kind.__name__}, got {type(value).__name__}"
+            raise TypeError(f"Argument {name!r} has incorrect type ({expected})")

@@ -1,0 +1,174 @@
+"""The functions of `cupy` that are not just numpy's: those that allocate, copy or differ."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelabi.guard.standins import hardware, memory
+from kernelabi.guard.standins.cupy import pools
+from kernelabi.guard.standins.cupy.array import _copied, _lift, _on_device, _on_host, ndarray
+from kernelabi.guard.standins.memory import Host
+
+NINF, NZERO, PZERO = -np.inf, -0.0, 0.0
+
+
+def private(module: str, name: str) -> object:
+    """The names with an underscore that programs use."""
+    return {
+        "__version__": "14.2.0",
+        "_default_memory_pool": pools._default_pool,
+        "_default_pinned_memory_pool": pools._default_pinned_pool,
+    }[name]
+
+
+def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
+    return ndarray(shape, dtype, order=order)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> ndarray:
+    if dtype is None:
+        dtype = np.asarray(_on_host(fill_value)).dtype
+    return _filled(empty(shape, dtype, order), fill_value)
+
+
+def zeros(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
+    array = empty(shape, dtype, order)
+    array.data.memset(0, array.nbytes)
+    return array
+
+
+def ones(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
+    return _filled(empty(shape, dtype, order), 1)
+
+
+def empty_like(
+    prototype: Any, dtype: Any = None, order: Any = "K", subok: None = None, shape: Any = None
+) -> ndarray:
+    if not isinstance(prototype, ndarray | np.ndarray | np.generic):
+        raise AttributeError(f"{type(prototype).__name__!r} object has no attribute 'dtype'")
+    model = np.empty_like(_on_host(prototype), dtype, order, False, shape)
+    return ndarray(model.shape, model.dtype, strides=model.strides)
+
+
+def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> ndarray:
+    return _filled(empty_like(a, *args, **options), fill_value)
+
+
+def zeros_like(a: Any, *args: Any, **options: Any) -> ndarray:
+    return full_like(a, 0, *args, **options)
+
+
+def ones_like(a: Any, *args: Any, **options: Any) -> ndarray:
+    return full_like(a, 1, *args, **options)
+
+
+def _filled(array: ndarray, value: Any) -> ndarray:
+    array._assign(..., np.asarray(_on_host(value)))
+    return array
+
+
+def array(
+    obj: Any,
+    dtype: Any = None,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    *,
+    blocking: bool = False,
+) -> Any:
+    if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
+        obj = _borrowed(obj)
+    if isinstance(obj, ndarray):
+        converted = np.array(obj._host, dtype, copy=copy or None, order=order, ndmin=ndmin)
+        return _on_device(converted, [obj], keeps_order=True)
+    with np.errstate(all="ignore"):
+        host = np.array(_on_host(obj), dtype, copy=None, order=order, ndmin=ndmin)
+    return _copied(host, keeps_order=host.flags.f_contiguous)
+
+
+def asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, blocking: bool = False
+) -> Any:
+    return array(a, dtype, copy, order or "K")
+
+
+asanyarray = asarray
+
+
+def asfarray(a: Any, dtype: Any = float) -> Any:
+    return asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
+
+
+def _borrowed(obj: Any) -> ndarray:
+    interface = obj.__cuda_array_interface__
+    pointer = pools.MemoryPointer(pools.UnownedMemory(interface["data"][0], 0, obj), 0)
+    return ndarray(interface["shape"], interface["typestr"], pointer, interface.get("strides"))
+
+
+def asnumpy(
+    a: Any, stream: object = None, order: Any = "C", out: Host | None = None, *, blocking: bool = True
+) -> Host:
+    if hasattr(a, "__cuda_array_interface__"):
+        return (a if isinstance(a, ndarray) else _borrowed(a)).get(stream, order, out)
+    if out is None:
+        return np.asarray(a, order=order)
+    out[...] = a
+    return out
+
+
+def get_array_module(*args: object) -> object:
+    return importlib.import_module("cupy") if any(isinstance(a, ndarray) for a in args) else np
+
+
+def argsort(a: ndarray, axis: int | None = -1, kind: str | None = None) -> Any:
+    return _lift(np.argsort)(a, axis, "stable")
+
+
+def take(a: ndarray, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
+    return ndarray.take(a, indices, axis, out)
+
+
+def put(a: ndarray, ind: Any, v: Any, mode: str = "wrap") -> None:
+    ndarray.put(a, ind, v, mode)
+
+
+def apply_along_axis(func1d: Any, axis: int, arr: ndarray, *args: Any, **kwargs: Any) -> Any:
+    def on_host(row: Host) -> Any:
+        return _on_host(func1d(_on_device(row), *args, **kwargs))
+
+    return _on_device(np.apply_along_axis(on_host, axis, arr._host))
+
+
+def vectorize(pyfunc: Callable[..., Any], otypes: Any = None, **options: Any) -> Any:
+    return _lift(np.vectorize(pyfunc, otypes, **options), arrays=pyfunc.__code__.co_argcount)
+
+
+def fuse(function: Any = None, *, kernel_name: str | None = None) -> Any:
+    """A fused function gives what it gives without fusing."""
+    return fuse if function is None else function
+
+
+def memoize(for_each_device: bool = False) -> Any:
+    return functools.cache
+
+
+def get_default_memory_pool() -> pools.MemoryPool:
+    return pools._default_pool
+
+
+def get_default_pinned_memory_pool() -> pools.PinnedMemoryPool:
+    return pools._default_pinned_pool
+
+
+def is_available() -> bool:
+    return True
+
+
+def show_config() -> None:
+    print(f"kernelabi's stand-in for CuPy, on the {hardware.NAME} ({memory.cpu().arch})")

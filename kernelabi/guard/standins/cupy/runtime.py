@@ -1,0 +1,118 @@
+"""`cupy.cuda.runtime`: the calls of CUDA's runtime that programs make themselves."""
+
+from __future__ import annotations
+
+from kernelabi.devices.protocol import Allocation
+from kernelabi.guard.standins import hardware, launching, memory
+from kernelabi.guard.standins.cupy import errors
+
+is_hip = False
+memcpyHostToHost, memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = range(4)
+memcpyDefault = 4
+
+_INVALID_DEVICE = 101
+_allocations: dict[int, Allocation] = {}
+
+# From a field of `cudaDeviceProp` to the attribute that says the same.
+_PROPERTIES = {
+    "major": "ComputeCapabilityMajor",
+    "minor": "ComputeCapabilityMinor",
+    "sharedMemPerBlock": "MaxSharedMemoryPerBlock",
+    "sharedMemPerBlockOptin": "MaxSharedMemoryPerBlockOptin",
+    "sharedMemPerMultiprocessor": "MaxSharedMemoryPerMultiprocessor",
+    "regsPerBlock": "MaxRegistersPerBlock",
+    "regsPerMultiprocessor": "MaxRegistersPerMultiprocessor",
+    "totalConstMem": "TotalConstantMemory",
+    "memoryBusWidth": "GlobalMemoryBusWidth",
+    "maxBlocksPerMultiProcessor": "MaxBlocksPerMultiprocessor",
+    "pciBusID": "PciBusId",
+    "pciDeviceID": "PciDeviceId",
+    "pciDomainID": "PciDomainId",
+}
+
+
+def getDeviceCount() -> int:
+    return 1
+
+
+def getDevice() -> int:
+    return 0
+
+
+def setDevice(device: int) -> None:
+    if device != 0:
+        message = "cudaErrorInvalidDevice: invalid device ordinal"
+        raise errors.CUDARuntimeError(_INVALID_DEVICE, message)
+
+
+def getDeviceProperties(device: int) -> dict[str, object]:
+    setDevice(device)
+    attributes, limits = hardware.attributes(), memory.cpu().limits
+    return {
+        **{name[0].lower() + name[1:]: value for name, value in attributes.items()},
+        **{field: attributes[name] for field, name in _PROPERTIES.items()},
+        "name": hardware.NAME.encode(),
+        "totalGlobalMem": memory.total_bytes(),
+        "maxThreadsDim": limits.block,
+        "maxGridSize": limits.grid,
+    }
+
+
+def runtimeGetVersion() -> int:
+    return hardware.CUDA_VERSION
+
+
+driverGetVersion = runtimeGetVersion
+
+
+def deviceSynchronize() -> None:
+    pass
+
+
+def streamSynchronize(stream: int) -> None:
+    pass
+
+
+def profilerStart() -> None:
+    pass
+
+
+profilerStop = profilerStart
+
+
+def memGetInfo() -> tuple[int, int]:
+    return memory.free_bytes(), memory.total_bytes()
+
+
+def malloc(size: int) -> int:
+    with launching.raising(errors._of_runtime):
+        allocation = memory.allocate(size)
+    _allocations[allocation.address] = allocation
+    return allocation.address
+
+
+def free(ptr: int) -> None:
+    if ptr and not _allocations.pop(ptr, None):
+        raise errors._of_runtime(launching.invalid_value(f"`malloc` did not return {ptr:#x}."))
+
+
+def memcpy(dst: int, src: int, size: int, kind: int) -> None:
+    with launching.raising(errors._of_runtime):
+        if size and kind in (memcpyHostToDevice, memcpyDeviceToDevice):
+            memory.cpu().share(dst, size)
+        if size and kind in (memcpyDeviceToHost, memcpyDeviceToDevice):
+            memory.cpu().share(src, size)
+        memory.copy(dst, src, size)
+
+
+def memcpyAsync(dst: int, src: int, size: int, kind: int, stream: int) -> None:
+    memcpy(dst, src, size, kind)
+
+
+def memset(ptr: int, value: int, size: int) -> None:
+    with launching.raising(errors._of_runtime):
+        memory.fill(ptr, value, size)
+
+
+def memsetAsync(ptr: int, value: int, size: int, stream: int) -> None:
+    memset(ptr, value, size)

@@ -1,0 +1,98 @@
+"""Makes the names of CuPy's and PyCUDA's modules import as stand-ins, and undoes that.
+
+A stand-in module starts empty, and looks each name up in its sources when it is first asked for
+it. A source is one of our modules, or a "module:function" that is given the stand-in's name and
+the name that is wanted, and raises KeyError to leave it to the next source.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.abc
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from kernelabi.guard.standins import cupy, mode, pycuda
+from kernelabi.guard.standins.missing import missing
+
+_MODULES = {**cupy.MODULES, **pycuda.MODULES}
+_PACKAGES = {name.partition(".")[0] for name in _MODULES}
+
+
+@contextlib.contextmanager
+def installed(sanitize: bool = False) -> Iterator[None]:
+    """Within this block, the stand-ins hide the real libraries, even those already imported."""
+    finder, hidden, was_sanitizing = _Finder(), _evict(), mode.sanitizing
+    sys.meta_path.insert(0, finder)
+    mode.sanitizing = sanitize
+    try:
+        yield
+    finally:
+        mode.sanitizing = was_sanitizing
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+        _evict()
+        sys.modules.update(hidden)
+
+
+def _evict() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_replaced(name)}
+
+
+def _is_replaced(name: str) -> bool:
+    return name.partition(".")[0] in _PACKAGES
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not _is_replaced(name) or name.endswith("__"):
+            return None
+        return ModuleSpec(name, self, origin="kernelabi's stand-in", is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = functools.partial(_attribute, module)
+        if action := pycuda.ON_IMPORT.get(module.__name__):
+            vars(module).update(_load(action)())
+
+
+def _attribute(module: ModuleType, name: str) -> object:
+    path = f"{module.__name__}.{name}"
+    sources = _MODULES.get(module.__name__, ())
+    if name == "__all__":
+        return [each for source in sources for each in _names(source) if each[0] != "_"]
+    if path in _MODULES:
+        return importlib.import_module(path)
+    for source in sources:
+        with contextlib.suppress(KeyError):
+            value = _load(source)(module.__name__, name) if ":" in source else _names(source)[name]
+            return vars(module).setdefault(name, value)
+    if name.startswith("_"):  # tools probe modules for such names
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+    return missing(path)
+
+
+@functools.cache
+def _names(source: str) -> dict[str, object]:
+    """What one of our modules defines for programs: not what it imports, nor its private names."""
+    if ":" in source:
+        return {}
+    module = importlib.import_module(f"{__package__}.{source}")
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if not name.startswith("_") or name in vars(module).get("_EXPORTED", ())
+        if not isinstance(value, ModuleType)
+        and getattr(value, "__module__", module.__name__) in (module.__name__, *_PACKAGES)
+    }
+
+
+def _load(source: str) -> Any:
+    module, _, function = source.partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)

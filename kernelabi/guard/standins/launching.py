@@ -1,0 +1,133 @@
+"""A kernel on the CPU device as the CUDA driver presents it: by its symbol, and taking bytes.
+
+Nothing here knows the types of arguments. What the driver would refuse raises `DriverError` with
+the driver's code, which each library turns into its own exception.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import SupportsIndex
+
+from kernelabi.devices import protocol
+from kernelabi.errors import DeviceFault, DriverError, LaunchError
+from kernelabi.guard.standins import memory, mode
+from kernelabi.ptx import assemble
+from kernelabi.runtime.config import LaunchConfig, check_resources, check_shape
+from kernelabi.runtime.device import device
+from kernelabi.runtime.module import Module
+
+SHARED_WITHOUT_OPTING_IN = 48 << 10
+
+
+class LoadedKernel:
+    def __init__(self, module: Module, symbol: str) -> None:
+        self._code = module._image.tables.module
+        if symbol not in self._code.entries:
+            raise _not_found(symbol, list(self._code.entries), ' Is it declared extern "C"?')
+        self._entry = module._entry(symbol)
+        self.parameters = self._code.entries[symbol].parameters
+        self._dynamic_shared_limit: int | None = None
+
+    @property
+    def function(self) -> protocol.Function:
+        return self._entry.function(memory.cpu())
+
+    @functools.cached_property
+    def resources(self) -> assemble.Resources:
+        """What NVIDIA's assembler makes of the kernel."""
+        assembled = assemble.assemble(self._entry.image.ptx, memory.cpu().arch)
+        return assembled.entries[self._entry.signature.entry]
+
+    @property
+    def constant_bytes(self) -> int:
+        return sum(each.size for each in self._code.variables.values() if each.space == "const")
+
+    @property
+    def dynamic_shared_limit(self) -> int:
+        if self._dynamic_shared_limit is None:
+            return SHARED_WITHOUT_OPTING_IN - self.function.static_shared_bytes
+        return self._dynamic_shared_limit
+
+    @dynamic_shared_limit.setter
+    def dynamic_shared_limit(self, size: int) -> None:
+        room = memory.cpu().limits.shared_bytes - self.function.static_shared_bytes
+        if not 0 <= size <= room:
+            raise invalid_value(f"This kernel can have at most {room} bytes of it, not {size}.")
+        self._dynamic_shared_limit = size
+
+    def launch(
+        self,
+        grid: Sequence[SupportsIndex],
+        block: Sequence[SupportsIndex],
+        shared_bytes: SupportsIndex,
+        values: Sequence[bytes],
+        addresses: Sequence[tuple[int, int] | None] = (),
+        *,
+        cooperative: bool = False,
+    ) -> None:
+        """Run to the end, so that a fault is raised at the line that launched the kernel.
+
+        `addresses` gives the address and size of each argument that is an array, to name it.
+        """
+        cpu, signature = memory.cpu(), self._entry.signature
+        try:
+            config = LaunchConfig(grid, block, None, shared_bytes)
+            check_shape(config, signature, cpu)
+            check_resources(config, config.shared_bytes, signature, self.function, cpu)
+        except LaunchError as error:
+            raise invalid_value(str(error)) from None
+        if config.shared_bytes > self.dynamic_shared_limit:
+            raise invalid_value(
+                f"`{signature.name}` asks for {config.shared_bytes} bytes of dynamic shared "
+                f"memory. More than {self.dynamic_shared_limit} needs the kernel's attribute for "
+                "its most dynamic shared memory to be set first."
+            )
+        if len(values) < len(self.parameters):
+            raise invalid_value(f"`{signature.name}` takes {len(self.parameters)} arguments.")
+        # The driver reads what each parameter holds, however much or little it was given.
+        fitted = zip(values, self.parameters, strict=False)
+        data = [value[: each.size].ljust(each.size, b"\0") for value, each in fitted]
+        named = zip(signature.parameters, addresses, strict=False)
+        loans = [protocol.Loan(parameter.name, *span, None) for parameter, span in named if span]
+        shape = config.grid, config.block, config.shared_bytes
+        self.function.launch(
+            protocol.Launch(*shape, None, cooperative, mode.sanitizing, data, loans)
+        )
+        try:
+            device("cpu").synchronize()
+        except DeviceFault as fault:
+            raise fault.with_traceback(None) from None
+
+
+def variable(module: Module, symbol: str) -> tuple[int, int]:
+    """The address and size of a `__device__` or `__constant__` variable."""
+    declared = module._image.tables.module.variables
+    if symbol not in declared:
+        raise _not_found(symbol, list(module.globals))
+    return module._image.program(memory.cpu()).variable(symbol)
+
+
+def span(array: memory.Host) -> tuple[int, int] | None:
+    """The bytes of an array, unless a kernel that is given its address would reach others too."""
+    return (memory.address_of(array), array.nbytes) if array.flags.forc else None
+
+
+def invalid_value(message: str) -> DriverError:
+    return DriverError(f"invalid argument. {message}", code=1, name="CUDA_ERROR_INVALID_VALUE")
+
+
+def _not_found(symbol: str, known: Sequence[str], hint: str = "") -> DriverError:
+    message = f"named symbol not found: `{symbol}`. The module has {', '.join(known) or 'none'}."
+    return DriverError(message + hint, code=500, name="CUDA_ERROR_NOT_FOUND")
+
+
+@contextlib.contextmanager
+def raising(translate: Callable[[DriverError], Exception]) -> Iterator[None]:
+    """Raise a library's own exception where the driver would fail."""
+    try:
+        yield
+    except DriverError as error:
+        raise translate(error) from None

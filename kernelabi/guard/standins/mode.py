@@ -1,0 +1,3 @@
+"""How the stand-ins run, which `installed` sets without loading numpy or a device."""
+
+sanitizing = False
