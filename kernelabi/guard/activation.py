@@ -18,7 +18,7 @@ import threading
 from collections.abc import Iterator
 from types import ModuleType
 
-from kernelabi.guard import children, patching
+from kernelabi.guard import children, patching, standins
 from kernelabi.guard.hooks import HOOKS
 from kernelabi.guard.session import Options, Session
 from kernelabi.project import settings
@@ -69,6 +69,8 @@ def _hooked(session: Session, folder: str | None = None) -> Iterator[None]:
                 hooked.add(module)
                 stack.enter_context(pkgutil.resolve_name(HOOKS[name])(module, session))
 
+        if session.uses_stand_ins:
+            stack.enter_context(standins.installed(session.options.sanitize))
         stack.enter_context(patching.on_import(HOOKS, hook))
         yield
 

@@ -87,8 +87,8 @@ def _names(source: str) -> dict[str, object]:
     return {
         name: value
         for name, value in vars(module).items()
-        if not name.startswith("_") or name in vars(module).get("_EXPORTED", ())
-        if not isinstance(value, ModuleType)
+        if not name.startswith("_")
+        and not isinstance(value, ModuleType)
         and getattr(value, "__module__", module.__name__) in (module.__name__, *_PACKAGES)
     }
 

@@ -10,9 +10,9 @@ _SCIPY = ("cupy.namespaces:from_scipy",)
 _SCIPY_PARTS = "fft fftpack interpolate linalg ndimage signal signal.windows special stats"
 
 MODULES: dict[str, tuple[str, ...]] = {
-    "cupy": ("cupy.array", "cupy.routines", *_KERNELS, "cupy.routines:private", *_NUMPY),
-    "cupy._core": ("cupy.array", *_KERNELS),
-    "cupy._core.core": ("cupy.array",),
+    "cupy": ("cupy.routines", "cupy.routines:special", *_KERNELS, *_NUMPY),
+    "cupy._core": ("cupy.routines:special", *_KERNELS),
+    "cupy._core.core": ("cupy.routines:special",),
     "cupy._core.raw": ("cupy.raw",),
     "cupy.cuda": (*_STREAMS, *_MEMORY, *_PROFILING, "cupy.raw"),
     "cupy.cuda.compiler": ("cupy.errors",),

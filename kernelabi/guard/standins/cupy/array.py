@@ -1,7 +1,7 @@
 """`cupy.ndarray`, and the one way in which numpy's functions are made to work on it.
 
 An array wraps a numpy view of device memory, and is no numpy array itself, so that it cannot reach
-the host unnoticed. `_lift` unwraps a call's arguments and wraps its results. A result that numpy
+the host unnoticed. `lift` unwraps a call's arguments and wraps its results. A result that numpy
 made in its own memory is copied to a new allocation.
 """
 
@@ -19,17 +19,17 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from kernelabi.guard.standins import launching, memory
-from kernelabi.guard.standins.cupy import errors, pools, streams
+from kernelabi.guard.standins.cupy import errors, indexing, pools, streams
 from kernelabi.guard.standins.memory import Host
 from kernelabi.guard.standins.missing import unsupported
 
 _NUMBERS = "?bhilqBHILQefdFD"
 _SCALARS = (bool, int, float, complex, np.generic)
-_METHODS = """all any argmax argmin argpartition byteswap choose clip compress conj conjugate cumprod
-    cumsum diagonal flatten max mean min nonzero prod ravel repeat reshape round searchsorted
-    squeeze std sum swapaxes trace transpose var view"""
-_ON_THE_HOST = """__bool__ __bytes__ __complex__ __float__ __int__ __len__ __format__ __repr__ __str__
-    item tobytes tofile tolist"""
+_METHODS = """all any argmax argmin argpartition byteswap choose clip compress conj conjugate
+    cumprod cumsum diagonal flatten max mean min nonzero prod ravel repeat reshape round
+    searchsorted squeeze std sum swapaxes trace transpose var view"""
+_ON_THE_HOST = """__bool__ __bytes__ __complex__ __float__ __int__ __len__ __format__ __repr__
+    __str__ item tobytes tofile tolist"""
 
 
 class ndarray(NDArrayOperatorsMixin):
@@ -69,8 +69,8 @@ class ndarray(NDArrayOperatorsMixin):
     strides = property(lambda self: self._host.strides)
     flags = property(lambda self: self._host.flags)
     device = property(lambda self: streams.Device(0))
-    T = property(lambda self: _on_device(self._host.T, [self]))
-    mT = property(lambda self: _on_device(self._host.mT, [self]))
+    T = property(lambda self: on_device(self._host.T, [self]))
+    mT = property(lambda self: on_device(self._host.mT, [self]))
     flat = property(lambda self: flatiter(self))
     _c_contiguous = property(lambda self: self._host.flags.c_contiguous)
     _f_contiguous = property(lambda self: self._host.flags.f_contiguous)
@@ -88,7 +88,7 @@ class ndarray(NDArrayOperatorsMixin):
 
     @property
     def real(self) -> Any:
-        return _on_device(self._host.real, [self])
+        return on_device(self._host.real, [self])
 
     @real.setter
     def real(self, value: object) -> None:
@@ -96,7 +96,7 @@ class ndarray(NDArrayOperatorsMixin):
 
     @property
     def imag(self) -> Any:
-        return _on_device(self._host.imag, [self])
+        return on_device(self._host.imag, [self])
 
     @imag.setter
     def imag(self, value: object) -> None:
@@ -123,7 +123,11 @@ class ndarray(NDArrayOperatorsMixin):
     toDlpack = __dlpack__
 
     def get(
-        self, stream: object = None, order: Any = "C", out: Host | None = None, blocking: bool = True
+        self,
+        stream: object = None,
+        order: Any = "C",
+        out: Host | None = None,
+        blocking: bool = True,
     ) -> Host:
         if out is None:
             return self._host.copy(order)
@@ -155,17 +159,17 @@ class ndarray(NDArrayOperatorsMixin):
         memory.written(self._host, index)
 
     def __getitem__(self, index: Any) -> Any:
-        return _on_device(self._host[_index(index, self.shape)], [self])
+        return on_device(self._host[indexing.for_numpy(on_host(index), self.shape)], [self])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        index = _index(index, self.shape)
+        index = indexing.for_numpy(on_host(index), self.shape)
         if isinstance(index, str):
             self[index][...] = value
             return
         is_scattered = any(isinstance(each, np.ndarray) for each in index)
         if not is_scattered and not isinstance(value, ndarray) and np.ndim(value):
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
-        self._assign(index, _on_host(value))
+        self._assign(index, on_host(value))
 
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
@@ -178,31 +182,31 @@ class ndarray(NDArrayOperatorsMixin):
         self[...] = value
 
     def astype(self, dtype: Any, order: Any = "K", *args: Any, **options: Any) -> Any:
-        return _lift(np.ndarray.astype, keeps_order=True)(self, dtype, order, *args, **options)
+        return lift(np.ndarray.astype, keeps_order=True)(self, dtype, order, *args, **options)
 
     def copy(self, order: Any = "C") -> ndarray:
-        return _copied(self._host.copy(order), keeps_order=True)
+        return copied(self._host.copy(order), keeps_order=True)
 
     def __copy__(self) -> ndarray:
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _copied, (self.get(order="A"), True)
+        return copied, (self.get(order="A"), True)
 
     def dot(self, b: ndarray, out: ndarray | None = None) -> Any:
-        return _lift(np.dot, arrays=2)(self, b, out=out)
+        return lift(np.dot, arrays=2)(self, b, out=out)
 
     def take(self, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
-        return _lift(np.take)(self, indices, axis, out=out, mode="wrap")
+        return lift(np.take)(self, indices, axis, out=out, mode="wrap")
 
     def put(self, indices: Any, values: Any, mode: str = "wrap") -> None:
-        _lift(np.put, in_place=True)(self, indices, values, mode)
+        lift(np.put, in_place=True)(self, indices, values, mode)
 
     def ptp(self, *args: Any, **options: Any) -> Any:
-        return _lift(np.ptp)(self, *args, **options)
+        return lift(np.ptp)(self, *args, **options)
 
     def argsort(self, axis: int | None = -1, kind: str | None = None) -> Any:
-        return _lift(np.argsort)(self, axis, "stable")
+        return lift(np.argsort)(self, axis, "stable")
 
     def sort(self, axis: int = -1, kind: str | None = None) -> None:
         self._host.sort(axis)
@@ -242,10 +246,10 @@ class flatiter:
         return int(self.base.size)
 
     def __getitem__(self, index: int | slice) -> Any:
-        return _on_device(self.base._host.flat[index])
+        return on_device(self.base._host.flat[index])
 
     def __setitem__(self, index: int | slice, value: object) -> None:
-        self.base._host.flat[index] = _on_host(value)
+        self.base._host.flat[index] = on_host(value)
         memory.written(self.base._host)
 
 
@@ -254,9 +258,9 @@ class ufunc:
         self._function = function
         self.__name__, self.nin, self.nout = function.__name__, function.nin, function.nout
         self.name = f"cupy_{function.__name__}"
-        self.outer = _lift(function.outer, arrays=2)
-        self.reduce, self.accumulate = _lift(function.reduce), _lift(function.accumulate)
-        self.reduceat, self.at = _lift(function.reduceat), _lift(function.at, in_place=True)
+        self.outer = lift(function.outer, arrays=2)
+        self.reduce, self.accumulate = lift(function.reduce), lift(function.accumulate)
+        self.reduceat, self.at = lift(function.reduceat), lift(function.at, in_place=True)
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
         for operand in operands[: self.nin]:
@@ -265,13 +269,13 @@ class ufunc:
                 raise TypeError(f"Unsupported type {type(operand)}")
         if outputs := operands[self.nin :]:
             options["out"] = outputs
-        return _lift(self._function, arrays=0)(*operands[: self.nin], **options)
+        return lift(self._function, arrays=0)(*operands[: self.nin], **options)
 
     def __repr__(self) -> str:
         return f"<ufunc '{self.name}'>"
 
 
-def _lift(
+def lift(
     function: Callable[..., Any],
     *,
     arrays: int = 1,
@@ -280,8 +284,8 @@ def _lift(
 ) -> Callable[..., Any]:
     """numpy's `function` for device arrays. Its first `arrays` arguments cannot be the host's.
 
-    With `in_place` it writes to its first argument. New arrays are in C order, as CuPy's are, unless
-    it `keeps_order`.
+    With `in_place` it writes to its first argument. New arrays are in C order, as CuPy's are,
+    unless it `keeps_order`.
     """
 
     def lifted(*args: Any, **kwargs: Any) -> Any:
@@ -289,13 +293,13 @@ def _lift(
         _refuse_host_arrays([*args[:arrays], *outputs])
         given = list(_device_arrays([*args, *kwargs.values()]))
         with np.errstate(all="ignore"):  # a GPU reports none
-            result = function(*_on_host(args), **{k: _on_host(v) for k, v in kwargs.items()})
+            result = function(*on_host(args), **{k: on_host(v) for k, v in kwargs.items()})
         for output in _device_arrays(outputs):
             memory.written(output._host)
         for later in given[1:]:  # which is returned only if it was `out`, given by position
             if result is later._host:
                 memory.written(result)
-        return _on_device(result, given, keeps_order)
+        return on_device(result, given, keeps_order)
 
     lifted.__name__ = lifted.__qualname__ = getattr(function, "__name__", "function")
     return lifted
@@ -319,16 +323,18 @@ def _device_arrays(values: Sequence[object]) -> Iterator[ndarray]:
             yield from _device_arrays(value)
 
 
-def _on_host(value: Any) -> Any:
+def on_host(value: Any) -> Any:
     """`value` with numpy's view of each device array in it."""
     if isinstance(value, ndarray):
         return value._host
-    return type(value)(map(_on_host, value)) if type(value) in (tuple, list) else value
+    if isinstance(value, slice):
+        return slice(*on_host((value.start, value.stop, value.step)))
+    return type(value)(map(on_host, value)) if type(value) in (tuple, list) else value
 
 
-def _on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = False) -> Any:
+def on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = False) -> Any:
     if isinstance(result, tuple | list):
-        parts = [_on_device(part, given, keeps_order) for part in result]
+        parts = [on_device(part, given, keeps_order) for part in result]
         return getattr(type(result), "_make", type(result))(parts)
     if not isinstance(result, np.ndarray | np.generic):
         return result
@@ -336,7 +342,7 @@ def _on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = F
         return same[0]
     window = memory.window_of(result) if isinstance(result, np.ndarray) else None
     if not window or not isinstance(window.owner, pools.MemoryPointer):
-        return _copied(np.asarray(result), keeps_order)
+        return copied(np.asarray(result), keeps_order)
     array = object.__new__(ndarray)
     array._host = np.asarray(result)
     parent = next((each for each in given if memory.window_of(each._host) is window), None)
@@ -344,46 +350,15 @@ def _on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = F
     return array
 
 
-def _copied(host: Host, keeps_order: bool = False) -> ndarray:
+def copied(host: Host, keeps_order: bool = False) -> ndarray:
     strides = np.empty_like(host).strides if keeps_order and not host.flags.c_contiguous else None
     array = ndarray(host.shape, host.dtype.newbyteorder("="), strides=strides)
     array._assign(..., host)
     return array
 
 
-def _index(index: Any, shape: Sequence[int]) -> Any:
-    """numpy's index for CuPy's, which never gives a scalar and in which arrays wrap around."""
-    if isinstance(index, str):
-        return index
-    parts = [_index_part(part) for part in (index if isinstance(index, tuple) else (index,))]
-    if not any(part is ... for part in parts):
-        parts.append(...)
-    widths = [_axes_taken(part) for part in parts]
-    axis = 0
-    for place, (part, width) in enumerate(zip(parts, widths, strict=True)):
-        is_numbers = isinstance(part, np.ndarray) and part.dtype.kind in "iu"
-        if is_numbers and 0 <= axis < len(shape) and shape[axis]:
-            parts[place] = np.asarray(part.astype(np.intp) % shape[axis])
-        axis += len(shape) - sum(widths) if part is ... else width
-    return tuple(parts)
-
-
-def _index_part(part: Any) -> Any:
-    if isinstance(part, slice):
-        return slice(*_on_host((part.start, part.stop, part.step)))
-    if isinstance(part, list | tuple | range):
-        return np.asarray(_on_host(part), None if part else np.intp)
-    return _on_host(part)
-
-
-def _axes_taken(part: object) -> int:
-    if isinstance(part, np.ndarray) and part.dtype.kind == "b":
-        return part.ndim
-    return 0 if part is None or part is ... or isinstance(part, bool | np.bool_) else 1
-
-
 def _length(value: Any) -> int:
-    if (length := operator.index(_on_host(value))) < 0:
+    if (length := operator.index(on_host(value))) < 0:
         raise ValueError("Negative dimensions are not allowed")
     return length
 
@@ -404,6 +379,6 @@ def _of_the_host(name: str) -> Callable[..., Any]:
 
 
 for _name in _METHODS.split():
-    setattr(ndarray, _name, _lift(getattr(np.ndarray, _name)))
+    setattr(ndarray, _name, lift(getattr(np.ndarray, _name)))
 for _name in _ON_THE_HOST.split():
     setattr(ndarray, _name, _of_the_host(_name))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelabi.guard.standins.cupy import pools
-from kernelabi.guard.standins.cupy.array import _lift, _on_host, ndarray
+from kernelabi.guard.standins.cupy.array import lift, ndarray, on_host
 from kernelabi.guard.standins.memory import Host
 from kernelabi.guard.standins.missing import missing
 
@@ -21,7 +21,7 @@ def empty_pinned(shape: Any, dtype: Any = float, order: Any = "C") -> Host:
 def empty_like_pinned(
     a: Any, dtype: Any = None, order: Any = "K", subok: None = None, shape: Any = None
 ) -> Host:
-    model = np.empty_like(_on_host(a), dtype, order, False, shape)
+    model = np.empty_like(on_host(a), dtype, order, False, shape)
     pinned = pools.alloc_pinned_memory(model.nbytes)
     return np.ndarray(model.shape, model.dtype, pinned, 0, model.strides)
 
@@ -37,19 +37,19 @@ def zeros_like_pinned(a: Any, *args: Any, **options: Any) -> Host:
 
 
 def scatter_add(a: ndarray, slices: Any, value: Any) -> None:
-    _lift(np.add.at, in_place=True)(a, slices, value)
+    lift(np.add.at, in_place=True)(a, slices, value)
 
 
 def scatter_max(a: ndarray, slices: Any, value: Any) -> None:
-    _lift(np.maximum.at, in_place=True)(a, slices, value)
+    lift(np.maximum.at, in_place=True)(a, slices, value)
 
 
 def scatter_min(a: ndarray, slices: Any, value: Any) -> None:
-    _lift(np.minimum.at, in_place=True)(a, slices, value)
+    lift(np.minimum.at, in_place=True)(a, slices, value)
 
 
 def rsqrt(x: Any) -> Any:
-    return 1 / _lift(np.sqrt)(x)
+    return 1 / lift(np.sqrt)(x)
 
 
 def rawkernel(**options: object) -> Callable[[object], type]:

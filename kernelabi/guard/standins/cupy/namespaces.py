@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import inspect
 from typing import Any
 
 import numpy as np
 
-from kernelabi.guard.standins.cupy.array import _lift, _on_host, ufunc
+from kernelabi.guard.standins.cupy.array import lift, on_host, ufunc
 
 # numpy has these, and CuPy does not.
 _ABSENT = """False_ ScalarType True_ asmatrix block bmat busday_count busday_offset busdaycalendar
@@ -28,9 +27,18 @@ _WITHOUT_STAND_IN = "broadcast from_dlpack fromDlpack make_aligned_dtype poly1d 
 # CuPy keeps these names, which numpy has dropped or moved.
 _RENAMED = {
     **dict.fromkeys(("Inf", "Infinity", "PINF", "infty"), "inf"),
-    **{"NAN": "nan", "NaN": "nan", "float_": "float64", "singlecomplex": "complex64"},
-    **{"cfloat": "complex128", "complex_": "complex128", "trapz": "trapezoid", "round_": "round"},
-    **{"alltrue": "all", "sometrue": "any", "product": "prod", "cumproduct": "cumprod"},
+    "NAN": "nan",
+    "NaN": "nan",
+    "float_": "float64",
+    "singlecomplex": "complex64",
+    "cfloat": "complex128",
+    "complex_": "complex128",
+    "trapz": "trapezoid",
+    "round_": "round",
+    "alltrue": "all",
+    "sometrue": "any",
+    "product": "prod",
+    "cumproduct": "cumprod",
     "in1d": "isin",
 }
 # These are numpy's own objects.
@@ -62,7 +70,7 @@ class _Indexer:
     """Such as `mgrid`."""
 
     def __init__(self, numpys: Any) -> None:
-        self._take = _lift(numpys.__getitem__, arrays=0)
+        self._take = lift(numpys.__getitem__, arrays=0)
 
     def __getitem__(self, key: object) -> Any:
         return self._take(key)
@@ -85,9 +93,9 @@ def from_numpy(module: str, name: str) -> object:
         raise KeyError(name)
     if name in _DESCRIBING.split():
         return lambda *args, **kwargs: value(
-            *_on_host(args), **{key: _on_host(each) for key, each in kwargs.items()}
+            *on_host(args), **{key: on_host(each) for key, each in kwargs.items()}
         )
-    return _lift(
+    return lift(
         (lambda *a, **k: np.bool_(value(*a, **k))) if name in _VERDICTS.split() else value,
         arrays=next((count for count, names in _ARRAYS.items() if name in names.split()), 1),
         in_place=name in _IN_PLACE.split(),
@@ -102,9 +110,8 @@ def from_scipy(module: str, name: str) -> Any:
     value = getattr(importlib.import_module(module.removeprefix("cupyx.")), name, None)
     if isinstance(value, np.ufunc):
         return ufunc(value)
-    if not inspect.isroutine(value) and not hasattr(value, "__wrapped__"):
-        if type(value).__name__ != "_Function":  # how scipy.fft dispatches
-            raise KeyError(name)
+    if not callable(value) or isinstance(value, type):
+        raise KeyError(name)
     # Filters and windows are designed from plain numbers.
     takes_numbers = "signal" in module or name in _ARRAYS[0].split()
-    return _lift(value, arrays=0 if takes_numbers else 1)
+    return lift(value, arrays=0 if takes_numbers else 1)

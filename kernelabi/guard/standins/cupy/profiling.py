@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def time_range(*args: object, **kwargs: object) -> contextlib.AbstractContextMan
 profile = time_range
 
 
-class _Timings(NamedTuple):
+@dataclass
+class _Timings:
     name: str
     cpu_times: Host
     gpu_times: Host

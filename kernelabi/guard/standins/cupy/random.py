@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from kernelabi.guard.standins.cupy.array import _lift, _on_host
+from kernelabi.guard.standins.cupy.array import lift, on_host
 
 _ALIASES = {"ranf": "random_sample", "sample": "random_sample"}
-_DTYPE_POSITIONS = {"normal": 3, "uniform": 3, "random": 1, "random_sample": 1, "standard_normal": 1}
+_DTYPE_POSITIONS = {
+    "normal": 3,
+    "uniform": 3,
+    "random": 1,
+    "random_sample": 1,
+    "standard_normal": 1,
+}
 
 
 class _Distributions:
@@ -22,8 +28,8 @@ class _Distributions:
             raise AttributeError(name)
         method = getattr(self._source, _ALIASES.get(name, name))
         if name == "shuffle":
-            return _lift(method, in_place=True)
-        return method if name == "bytes" else _lift(functools.partial(_draw, method), arrays=0)
+            return lift(method, in_place=True)
+        return method if name == "bytes" else lift(functools.partial(_draw, method), arrays=0)
 
 
 def _draw(method: Any, *args: Any, **kwargs: Any) -> Any:
@@ -45,7 +51,7 @@ class RandomState(_Distributions):
         self.seed(seed)
 
     def seed(self, seed: Any = None) -> None:
-        self._source = np.random.RandomState(np.random.MT19937(_on_host(seed)))
+        self._source = np.random.RandomState(np.random.MT19937(on_host(seed)))
 
 
 class BitGenerator:

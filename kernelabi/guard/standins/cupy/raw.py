@@ -70,7 +70,12 @@ class Function:
         spans = [launching.span(a._host) if isinstance(a, ndarray) else None for a in args]
         with launching.raising(errors._of_driver):
             self._kernel.launch(
-                blocks, threads, int(shared_mem), values, spans, cooperative=enable_cooperative_groups
+                blocks,
+                threads,
+                int(shared_mem),
+                values,
+                spans,
+                cooperative=enable_cooperative_groups,
             )
 
 

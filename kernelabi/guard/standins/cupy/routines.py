@@ -11,15 +11,26 @@ import numpy as np
 
 from kernelabi.guard.standins import hardware, memory
 from kernelabi.guard.standins.cupy import pools
-from kernelabi.guard.standins.cupy.array import _copied, _lift, _on_device, _on_host, ndarray
+from kernelabi.guard.standins.cupy.array import (
+    copied,
+    flatiter,
+    lift,
+    ndarray,
+    on_device,
+    on_host,
+    ufunc,
+)
 from kernelabi.guard.standins.memory import Host
 
 NINF, NZERO, PZERO = -np.inf, -0.0, 0.0
 
 
-def private(module: str, name: str) -> object:
-    """The names with an underscore that programs use."""
+def special(module: str, name: str) -> object:
+    """The classes of arrays, and the names with an underscore that programs use."""
     return {
+        "ndarray": ndarray,
+        "flatiter": flatiter,
+        "ufunc": ufunc,
         "__version__": "14.2.0",
         "_default_memory_pool": pools._default_pool,
         "_default_pinned_memory_pool": pools._default_pinned_pool,
@@ -32,7 +43,7 @@ def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> ndarray:
     if dtype is None:
-        dtype = np.asarray(_on_host(fill_value)).dtype
+        dtype = np.asarray(on_host(fill_value)).dtype
     return _filled(empty(shape, dtype, order), fill_value)
 
 
@@ -51,7 +62,7 @@ def empty_like(
 ) -> ndarray:
     if not isinstance(prototype, ndarray | np.ndarray | np.generic):
         raise AttributeError(f"{type(prototype).__name__!r} object has no attribute 'dtype'")
-    model = np.empty_like(_on_host(prototype), dtype, order, False, shape)
+    model = np.empty_like(on_host(prototype), dtype, order, False, shape)
     return ndarray(model.shape, model.dtype, strides=model.strides)
 
 
@@ -68,7 +79,7 @@ def ones_like(a: Any, *args: Any, **options: Any) -> ndarray:
 
 
 def _filled(array: ndarray, value: Any) -> ndarray:
-    array._assign(..., np.asarray(_on_host(value)))
+    array._assign(..., np.asarray(on_host(value)))
     return array
 
 
@@ -86,14 +97,19 @@ def array(
         obj = _borrowed(obj)
     if isinstance(obj, ndarray):
         converted = np.array(obj._host, dtype, copy=copy or None, order=order, ndmin=ndmin)
-        return _on_device(converted, [obj], keeps_order=True)
+        return on_device(converted, [obj], keeps_order=True)
     with np.errstate(all="ignore"):
-        host = np.array(_on_host(obj), dtype, copy=None, order=order, ndmin=ndmin)
-    return _copied(host, keeps_order=host.flags.f_contiguous)
+        host = np.array(on_host(obj), dtype, copy=None, order=order, ndmin=ndmin)
+    return copied(host, keeps_order=host.flags.f_contiguous)
 
 
 def asarray(
-    a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, blocking: bool = False
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    copy: bool | None = None,
+    blocking: bool = False,
 ) -> Any:
     return array(a, dtype, copy, order or "K")
 
@@ -112,7 +128,12 @@ def _borrowed(obj: Any) -> ndarray:
 
 
 def asnumpy(
-    a: Any, stream: object = None, order: Any = "C", out: Host | None = None, *, blocking: bool = True
+    a: Any,
+    stream: object = None,
+    order: Any = "C",
+    out: Host | None = None,
+    *,
+    blocking: bool = True,
 ) -> Host:
     if hasattr(a, "__cuda_array_interface__"):
         return (a if isinstance(a, ndarray) else _borrowed(a)).get(stream, order, out)
@@ -127,7 +148,7 @@ def get_array_module(*args: object) -> object:
 
 
 def argsort(a: ndarray, axis: int | None = -1, kind: str | None = None) -> Any:
-    return _lift(np.argsort)(a, axis, "stable")
+    return lift(np.argsort)(a, axis, "stable")
 
 
 def take(a: ndarray, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
@@ -139,14 +160,14 @@ def put(a: ndarray, ind: Any, v: Any, mode: str = "wrap") -> None:
 
 
 def apply_along_axis(func1d: Any, axis: int, arr: ndarray, *args: Any, **kwargs: Any) -> Any:
-    def on_host(row: Host) -> Any:
-        return _on_host(func1d(_on_device(row), *args, **kwargs))
+    def for_row(row: Host) -> Any:
+        return on_host(func1d(on_device(row), *args, **kwargs))
 
-    return _on_device(np.apply_along_axis(on_host, axis, arr._host))
+    return on_device(np.apply_along_axis(for_row, axis, arr._host))
 
 
 def vectorize(pyfunc: Callable[..., Any], otypes: Any = None, **options: Any) -> Any:
-    return _lift(np.vectorize(pyfunc, otypes, **options), arrays=pyfunc.__code__.co_argcount)
+    return lift(np.vectorize(pyfunc, otypes, **options), arrays=pyfunc.__code__.co_argcount)
 
 
 def fuse(function: Any = None, *, kernel_name: str | None = None) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelabi.guard.standins.cupy import routines
-from kernelabi.guard.standins.cupy.array import _on_host
+from kernelabi.guard.standins.cupy.array import on_host
 
 
 def assertion(module: str, name: str) -> object:
@@ -20,8 +20,8 @@ def assertion(module: str, name: str) -> object:
         __tracebackhide__ = True
         if strides_check:
             np.testing.assert_equal(args[0].strides, args[1].strides, "Strides are not equal")
-        hosts = {key: _on_host(value) for key, value in kwargs.items()}
-        return getattr(np.testing, name)(*_on_host(args), **hosts)
+        hosts = {key: on_host(value) for key, value in kwargs.items()}
+        return getattr(np.testing, name)(*on_host(args), **hosts)
 
     return check
 
@@ -29,7 +29,7 @@ def assertion(module: str, name: str) -> object:
 def assert_array_list_equal(xlist: Sequence[Any], ylist: Sequence[Any], **options: Any) -> None:
     np.testing.assert_equal(len(xlist), len(ylist), "List size is different")
     for x, y in zip(xlist, ylist, strict=True):
-        np.testing.assert_array_equal(_on_host(x), _on_host(y), **options)
+        np.testing.assert_array_equal(on_host(x), on_host(y), **options)
 
 
 def shaped_arange(
