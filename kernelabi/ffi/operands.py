@@ -27,6 +27,8 @@ VOID_POINTER = Pointer(Opaque())
 BYREF = type(ctypes.byref(ctypes.c_int()))
 NUMPY_CTYPES = type(np.empty(0).ctypes)
 FUNCTION: type = ctypes._CFuncPtr  # type: ignore[attr-defined]
+MAY_HOLD_ARRAY = (ctypes._Pointer, ctypes.c_void_p, NUMPY_CTYPES)
+_PASSABLE = (int, bytes, str, type(None), BYREF, *ctypes_reader.CTYPES)
 
 
 class Unseen(enum.Enum):
@@ -92,31 +94,37 @@ def of_type(ctype: Any) -> Operand:
 
 def of_value(value: Any) -> Operand:
     """What ctypes passes for an argument that has no argtype."""
-    for _ in range(MAX_WRAPPERS):
-        if isinstance(value, ctypes_reader.CTYPES):
-            return of_type(type(value))
-        if isinstance(value, BYREF):
-            return _by_reference(value)
-        if value is SOME_INT or isinstance(value, int):
-            name = f"the Python int {_short(value)}" if isinstance(value, int) else "a Python int"
-            return replace(of_type(ctypes.c_int), name=name, value=value)
-        if value is None:
-            return Operand("None", VOID_POINTER, value=0)
-        if isinstance(value, bytes | str):
-            text = of_type(ctypes.c_char_p if isinstance(value, bytes) else ctypes.c_wchar_p)
-            return replace(text, name="`bytes`" if isinstance(value, bytes) else "a `str`")
-        if value is UNKNOWN:
-            return of_type(UNKNOWN)
-        if not hasattr(value, "_as_parameter_"):
-            break
-        value = value._as_parameter_
+    value = unwrapped(value)
+    if isinstance(value, ctypes_reader.CTYPES):
+        return of_type(type(value))
+    if isinstance(value, BYREF):
+        return _by_reference(value)
+    if value is SOME_INT or isinstance(value, int):
+        return replace(of_type(ctypes.c_int), name="a Python int", value=value)
+    if value is None:
+        return Operand("None", VOID_POINTER, value=0)
+    if isinstance(value, bytes):
+        return replace(of_type(ctypes.c_char_p), name="`bytes`")
+    if isinstance(value, str):
+        return replace(of_type(ctypes.c_wchar_p), name="a `str`")
+    if value is UNKNOWN:
+        return of_type(UNKNOWN)
     reason = "ctypes refuses that where there is no argtype"
     return Operand(f"a `{type(value).__name__}`", None, reason, is_refused=True)
 
 
+def unwrapped(value: Any) -> Any:
+    """ctypes asks for `_as_parameter_` only where it cannot pass the object itself."""
+    for _ in range(MAX_WRAPPERS):
+        if isinstance(value, _PASSABLE):
+            break
+        value = getattr(value, "_as_parameter_", value)
+    return value
+
+
 def array_behind(value: object) -> np.ndarray[Any, Any] | None:
     """The numpy array that an argument points into. `data_as` leaves it on its result as `_arr`."""
-    if isinstance(value, ctypes._Pointer | ctypes.c_void_p | NUMPY_CTYPES):
+    if isinstance(value, MAY_HOLD_ARRAY):
         value = getattr(value, "_arr", None)
     return value if isinstance(value, np.ndarray) else None
 
@@ -150,7 +158,7 @@ def _callback(prototype: Any) -> Callback:
 
 def _by_reference(reference: Any) -> Operand:
     target = reference._obj
-    if not repr(reference).startswith("<cparam 'P'") or not _is_ctype(type(target)):
+    if not _is_by_reference(reference):
         return Operand("the result of a `from_param`", None, "ctypes does not show what it holds")
     name = f"`byref({_ctype_name(type(target))})`"
     if is_offset(reference):
@@ -161,7 +169,14 @@ def _by_reference(reference: Any) -> Operand:
 
 def is_offset(reference: Any) -> bool:
     """Whether it came from `byref(x, offset)`. Only its `repr` shows where it points."""
-    return f"{ctypes.addressof(reference._obj):x})" not in repr(reference)
+    return _is_by_reference(reference) and f"{ctypes.addressof(reference._obj):x})" not in repr(
+        reference
+    )
+
+
+def _is_by_reference(parameter: Any) -> bool:
+    """`from_param` gives objects of the same class as `byref` does."""
+    return repr(parameter).startswith("<cparam 'P'") and _is_ctype(type(parameter._obj))
 
 
 def _measured(described: Any, name: str) -> Operand:
@@ -202,10 +217,6 @@ def _quoted(described: object) -> str:
         if described is None
         else f"`{getattr(described, '__name__', type(described).__name__)}`"
     )
-
-
-def _short(number: int) -> str:
-    return str(number) if number.bit_length() <= 128 else f"of {number.bit_length()} bits"
 
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:

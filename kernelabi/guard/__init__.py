@@ -4,6 +4,7 @@ activation  `ka.guard()`: puts the hooks and, without a GPU, the stand-ins in pl
 session     what a guarded run has verified, refused and left unverified
 patching    how a hook gets in, and out again
 hooks/      one for each library
+libraries   from the address of a loaded function to its C prototype
 sending     what each library really sends to a kernel for an argument
 judging     the verdict on that, with `packing` for PyCUDA's buffer and `strides` for views
 static      the same verdict on a launch that was only read: `check_launch` and `check_format`

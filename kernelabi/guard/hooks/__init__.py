@@ -6,6 +6,7 @@ calls are verified.
 
 # From the name of a library's module to its hook, as "module:function".
 HOOKS: dict[str, str] = {
+    "ctypes": "kernelabi.guard.hooks.ctypes_calls:hook",
     "cuda.core": "kernelabi.guard.hooks.cuda_core:hook",
     "cuda.core.graph": "kernelabi.guard.hooks.cuda_core:hook_graphs",
     "cupy": "kernelabi.guard.hooks.cupy:hook",

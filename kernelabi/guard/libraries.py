@@ -1,0 +1,151 @@
+"""From the address of a loaded function to its C prototype.
+
+The dynamic linker says which library holds an address, which need not be the one that the program
+opened. Prototypes come from that library's DWARF, through the disk cache, or else from the sources
+that the settings name.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelabi import cache
+from kernelabi.dwarf.functions import CFunction
+from kernelabi.dwarf.library import Library
+from kernelabi.errors import Error
+from kernelabi.project.settings import Settings
+
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/cuda", "/usr/local/nvidia")
+_INSTALLED = {"site-packages", "dist-packages"}
+_DELETED = " (deleted)"
+
+
+class Lookup(NamedTuple):
+    """A call must fit one of the `functions`. With none and no `obstacle`, it just goes ahead."""
+
+    functions: Sequence[CFunction] = ()
+    subject: str = ""  # that is not verified
+    obstacle: str = ""
+
+
+class _Info(ctypes.Structure):
+    """`Dl_info`."""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("symbol", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+class _Loaded:
+    """One library in memory."""
+
+    def __init__(self, path: str) -> None:
+        self.path = Path(path.removesuffix(_DELETED))
+        self.is_deleted = path.endswith(_DELETED)
+        self.stamp = _stamp(self.path)
+        self.lookups: dict[str, Lookup] = {}
+
+    @functools.cached_property
+    def library(self) -> Library:
+        return Library(self.path)
+
+    def function(self, symbol: str) -> CFunction | None:
+        key = cache.key("host function", str(self.path), self.stamp, symbol)
+        payload = cache.cached(key, lambda: pickle.dumps(self.library.function(symbol)))
+        function: CFunction | None = pickle.loads(payload)
+        return function
+
+
+class Libraries:
+    def __init__(self, settings: Settings, call: Callable[..., int]) -> None:
+        """`call` calls a ctypes function past the guard."""
+        self._settings = settings
+        self._dladdr = functools.partial(call, ctypes.CDLL(None).dladdr)
+        self._loaded: dict[tuple[int, bytes], _Loaded] = {}
+
+    def look_up(self, address: int, name: str | None) -> Lookup:
+        """`name` is the one that it was fetched by. Two functions may share an address."""
+        info = _Info()
+        if not self._dladdr(ctypes.c_void_p(address), ctypes.byref(info)):
+            return Lookup()  # a callback, or code compiled in memory
+        loaded = self._loaded.get((info.base, info.file))
+        if loaded is None or loaded.is_deleted or loaded.stamp != _stamp(loaded.path):
+            loaded = self._loaded[info.base, info.file] = _Loaded(_file_at(address))
+        symbol = os.fsdecode(info.symbol) if info.address == address else ""
+        key = f"{name} {symbol}"
+        if key not in loaded.lookups:
+            loaded.lookups[key] = self._find(loaded, [each for each in (name, symbol) if each])
+        return loaded.lookups[key]
+
+    def _find(self, loaded: _Loaded, symbols: Sequence[str]) -> Lookup:
+        if _is_foreign(loaded.path):
+            return Lookup()
+        try:
+            has_dwarf = not loaded.is_deleted and loaded.library.has_dwarf
+            if has_dwarf and (function := next(filter(None, map(loaded.function, symbols)), None)):
+                return Lookup([function])
+            if functions := next(filter(None, map(self._declared.get, symbols)), None):
+                return Lookup(functions)
+        except (Error, OSError) as error:
+            return Lookup((), loaded.path.name, str(error))
+        if _is_installed(loaded.path):
+            return Lookup()
+        sources = "name its sources in `sources` of [tool.kernelabi]"
+        if loaded.is_deleted:
+            reason = f"Its file was deleted or replaced after it was loaded. Keep it, or {sources}."
+            return Lookup((), loaded.path.name, reason)
+        if not has_dwarf:
+            reason = f"It has no DWARF. Build it with `-g` and do not strip it, or {sources}."
+            return Lookup((), loaded.path.name, reason)
+        if not symbols:
+            return Lookup((), loaded.path.name, "A function that it does not export was called.")
+        reason = (
+            f"{loaded.path.name} has no DWARF for it. Compile its file with `-g`, or {sources}."
+        )
+        return Lookup((), symbols[0], reason)
+
+    @functools.cached_property
+    def _declared(self) -> Mapping[str, Sequence[CFunction]]:
+        return {}
+
+
+def _file_at(address: int) -> str:
+    """The linker knows only the path that it was given, which may be relative to another folder."""
+    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n"):
+        span, _permissions, _offset, _device, _inode, *path = line.split(maxsplit=5) or [""] * 5
+        start, _, end = span.partition("-")
+        if path and int(start, 16) <= address < int(end, 16):
+            return path[0]
+    return ""
+
+
+def _stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _is_foreign(path: Path) -> bool:
+    """The system's, Python's and LLVM's, whose DWARF would take long to read, and to no purpose."""
+    is_system = str(path).startswith(tuple(f"{s}{end}" for s in _SYSTEM for end in "/-"))
+    is_python = path == Path(sys.executable).resolve() or "lib-dynload" in path.parts
+    is_system &= not _INSTALLED.intersection(path.parts)
+    return is_system or is_python or path.name.startswith(("libpython", "libllvmlite"))
+
+
+def _is_installed(path: Path) -> bool:
+    """Whether it came with a package, so that the user cannot be asked to build it otherwise."""
+    folders = (Path(prefix, "lib").resolve() for prefix in (sys.prefix, sys.base_prefix))
+    return bool(_INSTALLED.intersection(path.parts)) or any(map(path.is_relative_to, folders))
