@@ -17,12 +17,13 @@ import numpy as np
 
 import typelayout
 from kernelabi.ffi.fixes import ctypes_source
-from typelayout import Layout, LayoutError, Opaque, Pointer, ctypes_reader
+from typelayout import Layout, LayoutError, Opaque, Pointer, Scalar, ctypes_reader
 from typelayout.model import axes
 
 MAX_WRAPPERS = 16  # of `_as_parameter_` inside each other
 
 LONG_DOUBLE = Opaque(16, 16, "long double")
+_WCHAR = Scalar("int", 4, 4, name="wchar_t")  # named, to tell text from numbers
 VOID_POINTER = Pointer(Opaque())
 BYREF = type(ctypes.byref(ctypes.c_int()))
 NUMPY_CTYPES = type(np.empty(0).ctypes)
@@ -85,7 +86,7 @@ def of_type(ctype: Any) -> Operand:
     if issubclass(ctype, FUNCTION):
         return Operand("a `CFUNCTYPE`", VOID_POINTER, callback=_callback(ctype))
     if issubclass(ctype, ctypes.Array):
-        return _pointer_to(ctype, f"`{_ctype_name(ctype)}`", ctypes.sizeof(ctype))
+        return _pointer_to(ctype._type_, f"`{_ctype_name(ctype)}`", ctypes.sizeof(ctype))
     if issubclass(ctype, ctypes._Pointer):
         return _pointer_to(getattr(ctype, "_type_", None), f"`{_ctype_name(ctype)}`")
     is_text = ctype in (ctypes.c_char_p, ctypes.c_wchar_p)
@@ -183,6 +184,10 @@ def _measured(described: Any, name: str) -> Operand:
     code = getattr(described, "_type_", None) or getattr(described, "cname", None)
     if code in ("g", "long double"):
         return Operand(name, LONG_DOUBLE)
+    if code == "u":
+        return Operand(name, _WCHAR)
+    if code == "Z":
+        return Operand(name, Pointer(_WCHAR))
     try:
         return Operand(name, typelayout.of(described))
     except LayoutError as error:

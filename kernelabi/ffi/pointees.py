@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 
 from kernelabi.abi.matching import is_dense
+from kernelabi.ffi.operands import LONG_DOUBLE
 from kernelabi.ffi.problems import Mismatch
 from typelayout import Array, Enum, Layout, Opaque, Pointer, Scalar, compare
 from typelayout.model import Record, axes
@@ -24,30 +25,28 @@ def judge(host: Layout, native: Layout, extent: int | None, is_typed: bool) -> M
     native = axes(native)[1]
     if host.size == 0 or _is_void(native):
         return None
-    if native.size == 0:
-        return Mismatch("note", f"C only declares `{spell(native)}` here")
+    if isinstance(native, Opaque) and native.name == spell(host) == LONG_DOUBLE.name:
+        return None
+    if isinstance(native, Opaque) or native.size == 0:
+        return Mismatch("note", f"the layout of `{spell(native)}` is not known")
     if extent is not None and 0 < extent < native.size and _is_raw(host, native, is_typed):
         return _too_small(extent, native)
-    if _is_byte(host) and _is_byte(native):
+    if _is_byte(native) and (_is_byte(host) or not is_typed) and spell(host) != "wchar_t":
         return None
     if _is_raw(host, native, is_typed):
         return Mismatch("note", "raw bytes say nothing of what they hold")
-    if isinstance(native, Opaque) and not isinstance(host, Opaque) and native.name != "long double":
-        return Mismatch("note", f"`{spell(native)}` has no plain bytes")
     if isinstance(host, Record) and _is_byte(native):
-        return compare_elements(host, native) and Mismatch("warning", "C takes it as raw bytes")
+        return _elements(host, native) and Mismatch("warning", "C takes it as raw bytes")
     if isinstance(host, Pointer) and host.target.size == 0 and native.fields and extent is None:
         handle = Mismatch("warning", "that works only as a handle, which `c_void_p` would say")
-        return compare_elements(host, native) and handle
-    found = compare_elements(host, native)
+        return _elements(host, native) and handle
+    found = _elements(host, native)
     if not found and extent is not None and 0 < extent < native.size:
         return _too_small(extent, native)
     return found
 
 
-def compare_elements(host: Layout, native: Layout) -> Mismatch | None:
-    if isinstance(host, Opaque) or isinstance(native, Opaque):
-        return None if host.size == native.size and spell(host) == spell(native) else _other(native)
+def _elements(host: Layout, native: Layout) -> Mismatch | None:
     if _holds_small_float(host, native) or _starts_with(host, native):
         return None
     ours, theirs = _tiled(host, native), _tiled(native, host)
@@ -105,7 +104,7 @@ def _is_raw(host: Layout, native: Layout, is_typed: bool) -> bool:
     if isinstance(host, Record):
         return bool(native.fields) and _is_placeholder(host) and bool(compare(host, native))
     if isinstance(host, Opaque):
-        return host.name != "long double"
+        return host != LONG_DOUBLE
     if not _is_byte(host) or spell(native) == "wchar_t":
         return False
     return getattr(host, "kind", "") == "char" or not is_typed or not isinstance(native, Scalar)
