@@ -4,7 +4,7 @@ checks       the questions that reading a project and running it both ask
 operands     what ctypes and cffi really pass, for a type or a value
 convention   whether a value crosses unchanged, under the System V x86-64 calling convention
 pointees     whether both sides mean the same by what a pointer points to
-traits       the little of a value that the rules look at, so that a verdict can be kept
+memo         recognises a call like one that was judged before
 problems     the answers, and their wording
 fixes        C's types as ctypes and cffi spell them
 """

@@ -29,7 +29,7 @@ BYREF = type(ctypes.byref(ctypes.c_int()))
 NUMPY_CTYPES = type(np.empty(0).ctypes)
 FUNCTION: type = ctypes._CFuncPtr  # type: ignore[attr-defined]
 MAY_HOLD_ARRAY = (ctypes._Pointer, ctypes.c_void_p, NUMPY_CTYPES)
-_PASSABLE = (int, bytes, str, type(None), BYREF, *ctypes_reader.CTYPES)
+PASSABLE = (int, bytes, str, type(None), BYREF, *ctypes_reader.CTYPES)
 
 
 class Unseen(enum.Enum):
@@ -117,7 +117,7 @@ def of_value(value: Any) -> Operand:
 def unwrapped(value: Any) -> Any:
     """ctypes asks for `_as_parameter_` only where it cannot pass the object itself."""
     for _ in range(MAX_WRAPPERS):
-        if isinstance(value, _PASSABLE):
+        if isinstance(value, PASSABLE):
             break
         value = getattr(value, "_as_parameter_", value)
     return value
@@ -162,13 +162,17 @@ def _by_reference(reference: Any) -> Operand:
     if not _is_by_reference(reference):
         return Operand("the result of a `from_param`", None, "ctypes does not show what it holds")
     name = f"`byref({_ctype_name(type(target))})`"
-    if is_offset(reference):
+    if _is_offset(reference):
         is_row = isinstance(target, ctypes.Array)
         return _pointer_to(type(target), name) if is_row else Operand(name, VOID_POINTER)
     return _pointer_to(type(target), name, ctypes.sizeof(target))
 
 
-def is_offset(reference: Any) -> bool:
+def without_offset(value: Any) -> object:
+    return ctypes.byref(value._obj) if isinstance(value, BYREF) and _is_offset(value) else value  # type: ignore[attr-defined]
+
+
+def _is_offset(reference: Any) -> bool:
     """Whether it came from `byref(x, offset)`. Only its `repr` shows where it points."""
     return _is_by_reference(reference) and f"{ctypes.addressof(reference._obj):x})" not in repr(
         reference

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import gc
 import os
 import pickle
 import sys
@@ -61,9 +62,19 @@ class _Loaded:
 
     def function(self, symbol: str) -> CFunction | None:
         key = cache.key("host function", str(self.path), self.stamp, symbol)
-        payload = cache.cached(key, lambda: pickle.dumps(self.library.function(symbol)))
+        payload = cache.cached(key, lambda: self._read(symbol))
         function: CFunction | None = pickle.loads(payload)
         return function
+
+    def _read(self, symbol: str) -> bytes:
+        """With the collector off, since a finaliser may call the library that is being read."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return pickle.dumps(self.library.function(symbol))
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class Libraries:

@@ -1,9 +1,8 @@
 """Verifies each ctypes call against its C function, with the prototype of that moment.
 
 Every ctypes function is a `CFuncPtr`, whenever and however it was made, so replacing that class's
-`__call__` reaches them all. The rules are asked once for each kind of call: a function's address,
-its prototype, the types of the arguments, and the few traits of their values that matter. Later
-calls of that kind cost two or three dictionary lookups.
+`__call__` reaches them all. The rules are asked once for each kind of call, and a `Memo` for the
+function's address recognises the later ones.
 """
 
 from __future__ import annotations
@@ -12,43 +11,28 @@ import contextlib
 import ctypes
 import dis
 import gc
+import operator
 import sys
-import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from kernelabi import ffi
 from kernelabi.dwarf.functions import CFunction
 from kernelabi.errors import AbiError
-from kernelabi.ffi.operands import BYREF, FUNCTION, is_offset
-from kernelabi.ffi.traits import Trait, traits
+from kernelabi.ffi.memo import Call, Memo
+from kernelabi.ffi.operands import FUNCTION, without_offset
 from kernelabi.guard import patching
 from kernelabi.guard.libraries import Libraries
 from kernelabi.guard.session import CALLS, Session
 
-MAX_KINDS = 1024  # of calls that are remembered for one function
-
-
-class _Plan(NamedTuple):
-    """For the calls of one function with one prototype and one list of argument types."""
-
-    traits: Sequence[tuple[int, Trait]]
-    by_line: bool  # the verdict, or where it is reported, depends on who calls
-    counts: dict[Hashable, bool]  # by traits, whether a call that goes ahead was verified
-
-
-@dataclass(slots=True)
-class _Target:
-    functions: Sequence[CFunction]
-    plans: dict[Hashable, _Plan] = field(default_factory=dict)
-    callers: dict[int, object] = field(default_factory=dict)  # keeps the ids of code objects theirs
+Verdict = list[tuple[str, ffi.Problem]]  # each problem, after the rule that it breaks
 
 
 class _Prototype(NamedTuple):
-    argtypes: Sequence[object] | None
+    argtypes: Sequence[object]
     restype: object
+    has_errcheck: bool
     has_paramflags: bool  # ctypes then makes up the arguments itself
 
 
@@ -57,168 +41,129 @@ def hook(module: ModuleType, session: Session) -> Iterator[None]:
     if sys.platform != "linux":
         yield
         return
-    call = FUNCTION.__call__
-    guard = _Guard(session, Libraries(session.settings, call))
-    load = vars(module)["_dlopen"]
+    original, load = FUNCTION.__call__, vars(module)["_dlopen"]
+    guard = _Guard(session, original)
 
     def loading(*arguments: Any) -> Any:
-        guard.targets.clear()  # the new library may lie where a closed one did
+        guard.memos.clear()  # the new library may lie where a closed one did
         return load(*arguments)
 
     with (
         patching.replaced(module, "_dlopen", loading),
-        patching.replaced(FUNCTION, "__call__", guard.calling(call)),
+        patching.replaced(FUNCTION, "__call__", guard.calling()),
+        # numpy casts for each array that it passes. This class keeps the original, at no cost.
+        patching.replaced(type(vars(module)["_cast"]), "__call__", original),
     ):
         yield
 
 
 class _Guard:
-    def __init__(self, session: Session, libraries: Libraries) -> None:
-        self.session = session
-        self.libraries = libraries
-        self.targets: dict[Hashable, _Target | None] = {}  # None: its calls are let through
-        self._busy: set[int] = set()  # the threads that are judging
+    def __init__(self, session: Session, original: Callable[..., Any]) -> None:
+        self.memos: dict[bytes, Memo | None] = {}  # by address; None lets the calls through
+        self._session = session
+        self._original = original
+        self._libraries = Libraries(session.settings, original)
+        # These outlast `memos`, since some programs open their library anew for each call.
+        self._kept: dict[int, tuple[Sequence[CFunction], Memo]] = {}
 
-    def calling(self, call: Callable[..., Any]) -> Callable[..., Any]:
-        """Each line of this costs every call some tens of nanoseconds."""
-        targets, session, judge, get_frame = self.targets, self.session, self.judge, sys._getframe
-        unseen = _Target(())
+    def calling(self) -> Callable[..., Any]:
+        """Every ctypes call in the process pays for each line of this."""
+        memos, session, original = self.memos, self._session, self._original
+        unseen = Memo()
 
-        def __call__(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        def __call__(*call: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
-            target = targets.get((bytes(function), getattr(function, "__name__", None)), unseen)
-            if target is not None:
-                try:
-                    kind = function.restype, *(function.argtypes or ()), None, *map(type, arguments)
-                    readers, by_line, counts = target.plans[kind]
-                    key: tuple[Hashable, ...] = ()
-                    for position, read in readers:
-                        key += (read(arguments[position]),)
-                    if by_line:
-                        frame = get_frame(1)
-                        key += (id(frame.f_code), frame.f_lasti)
-                    is_verified = counts[key]
-                except (KeyError, TypeError, ValueError):
-                    is_verified = None
-                if is_verified is None:
-                    is_verified = judge(function, arguments)
+            memo = memos.get(bytes(call[0]), unseen)
+            if memo is unseen:
+                memo = memos[bytes(call[0])] = self._memo(call[0])
+            if memo is not None:
+                is_verified = memo.latest(call)
+                if is_verified is None and (is_verified := memo.select(call)(call)) is None:
+                    is_verified = self._judge(call, memo)
                 session.verified[CALLS] += is_verified
-            return call(function, *arguments, **keywords)
+            return original(*call, **keywords) if keywords else original(*call)
 
         return __call__
 
-    def judge(self, function: Any, arguments: Sequence[object]) -> bool:
+    def _memo(self, function: Any) -> Memo | None:
+        if _caller().f_globals.get("__name__", "").startswith("kernelabi."):
+            return None
+        if not (natives := self._natives(function)):
+            return None
+        return self._kept.setdefault(id(natives), (natives, Memo()))[1]
+
+    def _natives(self, function: Any) -> Sequence[CFunction]:
+        address = int.from_bytes(bytes(function), sys.byteorder)
+        found = self._libraries.look_up(address, getattr(function, "__name__", None))
+        if found.obstacle:
+            self._session.unverified(found.subject, found.obstacle)
+        return found.functions
+
+    def _judge(self, call: Call, memo: Memo) -> bool:
         """Whether the call is verified. Raises AbiError if it may not go ahead."""
         __tracebackhide__ = True
-        thread = threading.get_ident()
-        if thread in self._busy:  # a finaliser or an import has interrupted the rules
+        function, *arguments = call
+        caller, prototype = _caller(), _prototype(function)
+        if not (natives := self._natives(function)):
             return False
-        self._busy.add(thread)
-        try:
-            frame = sys._getframe(1).f_back
-            target = self._target(function, frame)
-            return target is not None and self._judge(target, function, arguments, frame)
-        finally:
-            self._busy.discard(thread)
 
-    def _target(self, function: Any, frame: FrameType | None) -> _Target | None:
-        address, name = key = bytes(function), getattr(function, "__name__", None)
-        if (target := self.targets.get(key)) is None:
-            if not frame or not frame.f_globals.get("__name__", "").startswith("kernelabi."):
-                found = self.libraries.look_up(int.from_bytes(address, sys.byteorder), name)
-                target = _Target(found.functions) if found.functions else None
-                if found.obstacle:
-                    self.session.unverified(found.subject, found.obstacle)
-            self.targets[key] = target
-        return target
-
-    def _judge(
-        self, target: _Target, function: Any, arguments: Sequence[object], frame: FrameType | None
-    ) -> bool:
-        __tracebackhide__ = True
-        prototype = _prototype(function)
-        verdicts = [
-            _verdict(each, prototype, arguments, function, frame) for each in target.functions
-        ]
-        problems = min(verdicts, key=_gravity)
-        self._report(target.functions[0].name, function, problems)
-        is_verified = all(problem.severity == "warning" for _, problem in problems)
-        # `byref(x, offset)` tells less than `byref(x)` does, and has the same traits.
-        bare = [
-            ctypes.byref(each._obj) if isinstance(each, BYREF) and is_offset(each) else each  # type: ignore[attr-defined]
-            for each in arguments
-        ]
-        is_typical = all(a is b for a, b in zip(arguments, bare, strict=True)) or verdicts == [
-            _verdict(each, prototype, bare, function, frame) for each in target.functions
-        ]
-        if is_typical:
-            is_doubtful = function.restype is ctypes.c_int and any(
-                ffi.check_restype(each, ffi.UNSET) for each in target.functions
+        def best(arguments: Sequence[object]) -> Verdict:
+            return min(
+                (_verdict(each, prototype, arguments, caller) for each in natives), key=_gravity
             )
-            with contextlib.suppress(TypeError):  # an argtype need not be hashable
-                _remember(
-                    target, function, arguments, frame, is_doubtful or bool(problems), is_verified
-                )
+
+        verdict = best(arguments)
+        self._report(natives[0].name, function, verdict)
+        is_verified = all(problem.severity == "warning" for _, problem in verdict)
+        # A memo cannot tell `byref(x, offset)` from `byref(x)`, which claims more.
+        plain = list(map(without_offset, arguments))
+        if all(map(operator.is_, arguments, plain)) or best(plain) == verdict:
+            hangs_on_use = function.restype is ctypes.c_int and any(
+                ffi.check_restype(each, ffi.UNSET) for each in natives
+            )
+            memo.remember(
+                call,
+                caller,
+                is_verified,
+                natives=natives,
+                declared=len(prototype.argtypes),
+                by_line=hangs_on_use or bool(verdict),
+            )
         return is_verified
 
-    def _report(
-        self, name: str, function: Any, problems: Sequence[tuple[str, ffi.Problem]]
-    ) -> None:
+    def _report(self, name: str, function: Any, verdict: Verdict) -> None:
         __tracebackhide__ = True
         for attribute in list(getattr(function, "__dict__", ())):
             if meant := ffi.misspelling(attribute):
                 message = f"ctypes ignores `{attribute}` on `{name}`. Did you mean `{meant}`?"
-                self.session.warn(message, "misspelt-attribute", name)
-        for rule, problem in sorted(problems, key=lambda each: each[1].severity == "error"):
+                self._session.warn(message, "misspelt-attribute", name)
+        for rule, problem in sorted(verdict, key=lambda each: each[1].severity == "error"):
             if problem.severity == "note":
-                self.session.unverified(name, problem.message)
+                self._session.unverified(name, problem.message)
             elif problem.severity == "warning":
-                self.session.warn(problem.message, rule, name)
+                self._session.warn(problem.message, rule, name)
             else:
                 error = AbiError(problem.message, differences=problem.differences)
-                self.session.refuse(error, rule, name)
+                self._session.refuse(error, rule, name)
 
 
-def _remember(
-    target: _Target,
-    function: Any,
-    arguments: Sequence[object],
-    frame: FrameType | None,
-    by_line: bool,
-    is_verified: bool,
-) -> None:
-    """Under the keys that `__call__` looks up."""
-    if len(target.plans) >= MAX_KINDS:
-        target.plans.clear()
-    argtypes = function.argtypes or ()
-    kind = function.restype, *argtypes, None, *map(type, arguments)
-    plan = target.plans.get(kind)
-    if plan is None or by_line > plan.by_line or len(plan.counts) >= MAX_KINDS:
-        readers = traits(target.functions, arguments, _prototype(function).argtypes or ())
-        plan = target.plans[kind] = _Plan(readers, by_line, {})
-    key = tuple(read(arguments[position]) for position, read in plan.traits)
-    if plan.by_line and frame:
-        target.callers[id(frame.f_code)] = frame.f_code
-        key += (id(frame.f_code), frame.f_lasti)
-    plan.counts[key] = is_verified
+def _caller() -> FrameType:
+    """For the callees of `__call__`. A thread may begin with a ctypes function, and have none."""
+    hook_frame = sys._getframe(2)
+    return hook_frame.f_back or hook_frame
 
 
 def _verdict(
-    native: CFunction,
-    prototype: _Prototype,
-    arguments: Sequence[object],
-    function: Any,
-    frame: FrameType | None,
-) -> list[tuple[str, ffi.Problem]]:
-    """Each problem, after the rule that it breaks."""
-    argtypes, restype, has_paramflags = prototype
-    is_short = len(argtypes or ()) < len(arguments)
-    declared = ffi.check_argtypes(native, argtypes or None, calls_supply_rest=is_short)
+    native: CFunction, prototype: _Prototype, arguments: Sequence[object], caller: FrameType
+) -> Verdict:
+    argtypes, restype, has_errcheck, has_paramflags = prototype
+    goes_beyond = len(argtypes) < len(arguments)
+    declared = ffi.check_argtypes(native, argtypes or None, calls_supply_rest=goes_beyond)
     result = ffi.check_restype(native, restype)
-    if result and function.restype is ctypes.c_int:
-        is_used = function.errcheck is not None or _uses_result(frame)
-        if not ffi.check_restype(native, ffi.UNSET, is_used=is_used):
-            result = []
+    # A memo cannot tell a `c_int` that was set from the default, so both get the benefit.
+    if result and restype in (ffi.UNSET, ctypes.c_int):
+        is_used = has_errcheck or _uses_result(caller)
+        result = result if ffi.check_restype(native, ffi.UNSET, is_used=is_used) else []
     passed = [] if has_paramflags else ffi.check_call(native, arguments, argtypes)
     return [
         *(("prototype-mismatch", problem) for problem in declared + result),
@@ -226,8 +171,8 @@ def _verdict(
     ]
 
 
-def _gravity(problems: Sequence[tuple[str, ffi.Problem]]) -> list[int]:
-    severities = [problem.severity for _, problem in problems]
+def _gravity(verdict: Verdict) -> list[int]:
+    severities = [problem.severity for _, problem in verdict]
     return [severities.count(severity) for severity in ("error", "note", "warning")]
 
 
@@ -244,14 +189,13 @@ def _prototype(function: Any) -> _Prototype:
             argtypes = [getattr(each, "__self__", ffi.UNKNOWN) for each in converters]
     is_stated = hasattr(function, "_argtypes_") or any(each is restype for each in held)
     return _Prototype(
-        argtypes,
+        argtypes or (),
         ffi.UNSET if restype is ctypes.c_int and not is_stated else restype,
+        function.errcheck is not None,
         any(each and type(each[0]) is tuple for each in tuples),
     )
 
 
-def _uses_result(frame: FrameType | None) -> bool:
-    if frame is None:
-        return False
-    later = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+def _uses_result(caller: FrameType) -> bool:
+    later = (each for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti)
     return next((each.opname for each in later), None) != "POP_TOP"

@@ -1,0 +1,169 @@
+"""Remembers the calls of one C function that went ahead, so that the rules are asked only once.
+
+Two calls get one verdict if their prototypes agree, the types of their arguments, and the few
+traits of their values that the rules look at. For each prototype and list of types, a small
+function is generated that tests just those, since a loop would cost three times as much. Only
+numbers are written into its source.
+"""
+
+from __future__ import annotations
+
+import bisect
+import copy
+import functools
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelabi.dwarf.functions import CFunction
+from kernelabi.ffi import operands
+from typelayout import Pointer
+
+MAX_KINDS = 1024  # of calls of one function; past that, it starts again
+
+Call = tuple[Any, ...]  # a ctypes function, then its arguments
+# Whether a call was verified, or None if it is new. Its caller's caller is the line that calls.
+Recall = Callable[[Call], bool | None]
+
+# Where a Python int stops fitting one C type or another.
+_BOUNDS = (-(1 << 31), -(1 << 15), -(1 << 7), 0, 1, 2, 1 << 8, 1 << 16, 1 << 31, 1 << 32)
+_TRAITS: dict[type | tuple[type, ...], str] = {
+    int: "bisect(BOUNDS, {})",
+    operands.BYREF: "type({}._obj)",
+    operands.NUMPY_CTYPES: "{}._arr.dtype",
+    operands.MAY_HOLD_ARRAY: "getattr(getattr({}, '_arr', None), 'dtype', None)",
+    np.ndarray: "{}.dtype",
+    operands.PASSABLE: "",
+    object: "wrapped({})",
+}
+_SOURCE = """
+def traits(frame, function, {arguments}):
+    return ({traits})
+
+def recall(call):
+    if len(call) == {count}:
+        function, {arguments} = call
+        if function.restype is restype and function.argtypes == argtypes{tests}:
+            try:
+                {frame}
+            except ValueError:  # a thread began with this call
+                return None
+            return verdicts.get(({traits}))
+"""
+
+
+class _Kind(NamedTuple):
+    recall: Recall
+    traits: Callable[..., Hashable]
+    verdicts: dict[Hashable, bool]
+    by_line: bool
+
+
+class Memo:
+    __slots__ = ("_callers", "_kinds", "latest")
+
+    def __init__(self) -> None:
+        self.latest: Recall = lambda call: None
+        self._kinds: dict[Hashable, _Kind] = {}
+        self._callers: dict[int, object] = {}  # keeps the ids of code objects theirs
+
+    def select(self, call: Call) -> Recall:
+        """Make `latest` suit this call, if any like it was remembered."""
+        if kind := self._kinds.get(_key(call)):
+            self.latest = kind.recall
+        return self.latest
+
+    def remember(
+        self,
+        call: Call,
+        caller: FrameType,
+        is_verified: bool,
+        *,
+        natives: Sequence[CFunction],
+        declared: int,
+        by_line: bool,
+    ) -> None:
+        """`declared` counts the argtypes. With `by_line`, the verdict holds only for `caller`."""
+        if len(self._kinds) >= MAX_KINDS:
+            self._kinds.clear()
+        kind = self._kinds.get(key := _key(call))
+        if kind is None or by_line > kind.by_line or len(kind.verdicts) >= MAX_KINDS:
+            kind = self._kinds[key] = _generated(call, natives, declared, by_line)
+        if kind.by_line:
+            self._callers[id(caller.f_code)] = caller.f_code
+        kind.verdicts[kind.traits(caller, *call)] = is_verified
+        self.latest = kind.recall
+
+
+def _key(call: Call) -> Hashable:
+    """An argtype need not be hashable. The generated function keeps it alive, and so its id."""
+    function = call[0]
+    argtypes = function.argtypes
+    return id(function.restype), type(argtypes), *map(id, argtypes or ()), *map(type, call)
+
+
+def _generated(call: Call, natives: Sequence[CFunction], declared: int, by_line: bool) -> _Kind:
+    function, *arguments = call
+    verdicts: dict[Hashable, bool] = {}
+    names: dict[str, Any] = _names() | {
+        "restype": function.restype,
+        "argtypes": copy.copy(function.argtypes),
+        "verdicts": verdicts,
+    }
+    tests, traits = "", "id(frame.f_code), frame.f_lasti, " * by_line
+    for n, value in enumerate(arguments):
+        if n >= declared or _has_pointee(natives, n):
+            names[f"type_{n}"] = type(value)
+            tests += f" and type(a{n}) is type_{n}"
+            is_address = n < declared and isinstance(value, int)
+            if not is_address and (trait := _trait(type(value))):
+                traits += f"{trait.format(f'a{n}')}, "
+    source = _SOURCE.format(
+        count=len(call),
+        arguments="".join(f"a{n}, " for n in range(len(arguments))),
+        tests=tests,
+        frame="frame = get_frame(2)" if by_line else "pass",
+        traits=traits,
+    )
+    exec(_compiled(source), names)
+    return _Kind(names["recall"], names["traits"], verdicts, by_line)
+
+
+def _has_pointee(natives: Sequence[CFunction], position: int) -> bool:
+    return any(
+        isinstance(each.layout, Pointer) and (each.layout.target.size or each.callback)
+        for native in natives
+        for each in native.parameters[position : position + 1]
+    )
+
+
+def _trait(cls: type) -> str:
+    return next(source for base, source in _TRAITS.items() if issubclass(cls, base))
+
+
+def _wrapped(wrapper: object) -> tuple[object, ...]:
+    value = operands.unwrapped(wrapper)
+    return type(value), _reader(_trait(type(value)))(value)
+
+
+@functools.cache
+def _reader(trait: str) -> Any:
+    source = "None" if trait in ("", _TRAITS[object]) else trait.format("value")
+    return eval(f"lambda value: {source}", _names())
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<ctypes call>", "exec")
+
+
+def _names() -> dict[str, Any]:
+    return {
+        "bisect": bisect.bisect,
+        "BOUNDS": _BOUNDS,
+        "wrapped": _wrapped,
+        "get_frame": sys._getframe,
+    }
