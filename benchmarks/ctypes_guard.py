@@ -15,8 +15,8 @@ from numpy.ctypeslib import ndpointer
 import kernelabi as ka
 
 TARGET = 2.0  # microseconds
-ROUNDS = 40
-CALLS = 2000
+ROUNDS = 200
+CALLS = 300
 
 SOURCE = """
 #include <stdbool.h>

@@ -91,10 +91,12 @@ def check_call(
         if position >= len(argtypes):
             host = operands.of_value(value)
             found = _argument(function, position, host)
+            if argtypes and not (found and found.severity == "error"):
+                found = convention.beyond_argtypes(host) or found
             is_pointee = isinstance(host.layout, Pointer) and host.layout.target.size > 0
             fix = fixes.argtypes(function)
             if found and position >= len(function.parameters):
-                fix = "wrap it in a ctypes type. A float must be a `ctypes.c_double`."
+                fix = "pass a `ctypes.c_double` for a float, and a `c_int` for a small integer."
             elif found and is_pointee and isinstance(function.parameters[position].layout, Pointer):
                 fix = fixes.argument(function.parameters[position])
         if not found and position < len(function.parameters):

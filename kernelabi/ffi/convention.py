@@ -49,6 +49,13 @@ def to_ellipsis(host: Operand) -> Mismatch:
     return Mismatch("note", "C does not declare its type")
 
 
+def beyond_argtypes(host: Operand) -> Mismatch | None:
+    """ctypes takes a call with more arguments than argtypes for a variadic one."""
+    if isinstance(host.layout, Scalar) and host.layout.size < (8 if _is_float(host.layout) else 4):
+        return Mismatch("error", "beyond argtypes, libffi refuses a type that C would promote")
+    return None
+
+
 def is_in_memory(layout: Layout | None) -> bool:
     """Whether it is too large for registers. As a result, it takes a hidden first argument."""
     return isinstance(layout, Record) and layout.size > _MAX_IN_REGISTERS

@@ -201,6 +201,12 @@ def test_variadic_arguments_are_not_compared_but_a_float_is_wrong(native):
     assert severity(ffi.check_call(described, [1, c.c_float(2)], [c.c_int])) == "error"
 
 
+def test_beyond_argtypes_libffi_takes_no_narrow_type(native):
+    described, arguments = native.described("give_float"), [0, c.c_double(), c.c_double()]
+    assert not ffi.check_call(described, arguments, [c.c_int64])
+    assert severity(ffi.check_call(native.described("sum"), [1, c.c_short()], [c.c_int])) == "error"
+
+
 def test_a_from_param_of_ones_own_is_not_compared(native):
     class Count(c.c_int):
         @classmethod

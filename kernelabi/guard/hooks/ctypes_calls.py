@@ -73,7 +73,7 @@ class _Guard:
 
         def __call__(*call: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
-            memo = memos.get(bytes(call[0]), unseen)
+            memo = memos.get(b"" + call[0], unseen)  # its address; `bytes` is slower
             if memo is unseen:
                 memo = memos[bytes(call[0])] = self._memo(call[0])
             if memo is not None:
@@ -86,7 +86,8 @@ class _Guard:
         return __call__
 
     def _memo(self, function: Any) -> Memo | None:
-        if _caller().f_globals.get("__name__", "").startswith("kernelabi."):
+        module = _caller().f_globals.get("__name__", "")
+        if module.startswith("kernelabi.") and module != __name__:
             return None
         if not (natives := self._natives(function)):
             return None
