@@ -319,7 +319,7 @@ def row(name, ours, theirs, ratio, remark=""):
 
 def main(numba_python):
     import kernelabi as ka
-    from kernelabi.ptx.assemble import assemble
+    from kernelabi.nvidia.assemble import assemble
 
     print("Source to PTX in a warm process, ms: kernelabi, NVRTC, ratio (target: at most 1)")
     for name in CUDA_KERNELS:

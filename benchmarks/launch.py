@@ -119,7 +119,7 @@ def ours_from_python(arrays):
 def cuda_core(module, arrays):
     from cuda import core
 
-    from kernelabi.ptx.assemble import assemble
+    from kernelabi.nvidia.assemble import assemble
 
     gpu = core.Device()
     gpu.set_current()

@@ -11,7 +11,7 @@ import functools
 import mmap
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,20 +19,20 @@ from kernelabi.errors import BinaryError
 
 MAGIC = b"\x7fELF"
 MAX_UNPACKED = 1 << 30  # bytes of one compressed section, or of one entry of a fatbin
-MAX_NAME = 1 << 16  # bytes of the name of a section or a symbol
 
 RELOCATABLE = 1  # a type of file
 CUDA = 190  # a machine
 OBJECT, FUNCTION, INDIRECT_FUNCTION = 1, 2, 10  # types of symbol
 SYMBOLS, DYNAMIC_SYMBOLS = 2, 11  # types of section
 
-_HEADER = struct.Struct("<8xB7xHH20xQI6xHHH")
+_HEADER = struct.Struct("<8xB7xHH12xQQI2xHH2xHH")
 _SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
 _COMPRESSION = struct.Struct("<I4xQ8x")
 _RELOCATIONS, _NO_BITS, _LONG_INDICES = 4, 8, 18
 _COMPRESSED = 0x800
+_MOST_SHARING = 64  # names may overlap, but not until they fill the memory
 _ESCAPED_INDEX = 0xFFFF
 _CODECS = {1: "zlib", 2: "zstd"}
 # The width of each absolute relocation, by machine: x86-64, AArch64 and 64-bit PowerPC.
@@ -72,9 +72,9 @@ class ElfFile:
         header = bytes(self._bytes(0, _HEADER.size))
         if header[4:6] != b"\2\1":
             raise BinaryError(f"{name} is not 64-bit and little-endian, so it cannot be read.")
-        self.abi_version, self.type, self.machine, start, self.flags, _, count, names = (
-            _HEADER.unpack(header)
-        )
+        self.abi_version, self.type, self.machine, *fields = _HEADER.unpack(header)
+        segments, start, self.flags, segment_size, segment_count, count, names = fields
+        self._bytes(segments, segment_size * segment_count)
         self.sections = self._sections(start, count, names) if start else []
         self._by_name = {section.name: section for section in reversed(self.sections)}
 
@@ -111,10 +111,10 @@ class ElfFile:
         table = next((section for section in self.sections if section.type == kind), None)
         if table is None:
             return []
-        names = bytes(self.contents(self.numbered(table.link)))
+        rows = list(self._rows(table, _SYMBOL))
+        names = self._names(self.contents(self.numbered(table.link)), rows)
         symbols = [
-            Symbol(self._string(names, name), info & 0xF, info >> 4 != 0, *rest)
-            for name, info, *rest in self._rows(table, _SYMBOL)
+            Symbol(names[name], info & 0xF, info >> 4 != 0, *rest) for name, info, *rest in rows
         ]
         for section in self.sections:
             if section.type == _LONG_INDICES and section.link == table.number:
@@ -124,6 +124,11 @@ class ElfFile:
                     for symbol, (index,) in zip(symbols, indices, strict=False)
                 ]
         return symbols
+
+    def require_whole(self, sections: Iterable[Section]) -> None:
+        for section in sections:
+            if section.type != _NO_BITS:
+                self._bytes(section.offset, section.size)
 
     def numbered(self, number: int) -> Section:
         if number >= len(self.sections):
@@ -148,11 +153,8 @@ class ElfFile:
         rows = list(_SECTION.iter_unpack(self._bytes(start, (count or long_count) * _SECTION.size)))
         if names >= len(rows):
             raise damaged(self.name, "the names of its sections are missing")
-        strings = bytes(self._bytes(*rows[names][4:6]))
-        return [
-            Section(number, self._string(strings, name), *rest)
-            for number, (name, *rest) in enumerate(rows)
-        ]
+        named = self._names(self._bytes(*rows[names][4:6]), rows)
+        return [Section(number, named[name], *rest) for number, (name, *rest) in enumerate(rows)]
 
     def _rows(self, table: Section, row: struct.Struct) -> Iterator[tuple[int, ...]]:
         data = self.contents(table)
@@ -165,11 +167,16 @@ class ElfFile:
             raise damaged(self.name, "it is cut short")
         return self._data[offset : offset + size]
 
-    def _string(self, strings: bytes, start: int) -> str:
-        end = strings.find(0, start, start + MAX_NAME)
-        if end < 0:
-            raise damaged(self.name, f"a name does not end within {MAX_NAME:,} bytes")
-        return strings[start:end].decode(errors="replace")
+    def _names(self, table: memoryview, rows: Sequence[tuple[int, ...]]) -> dict[int, str]:
+        """The names of sections or symbols, by the offset with which each row begins."""
+        strings, room, names = bytes(table), _MOST_SHARING * len(table), {}
+        for start in {row[0] for row in rows}:
+            end = strings.find(0, start)
+            room -= end - start
+            if end < 0 or room < 0:
+                raise damaged(self.name, "a name has no end")
+            names[start] = strings[start:end].decode(errors="replace")
+        return names
 
 
 def mapped(path: Path) -> memoryview:

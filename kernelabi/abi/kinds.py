@@ -360,3 +360,9 @@ def walk(parameters: Iterable[Parameter]) -> Iterator[Kind]:
 
 def _i64(number: int) -> bytes:
     return number.to_bytes(8, "little", signed=True)
+
+
+def of_cxx(parameter: Layout) -> Kind:
+    if isinstance(parameter, Pointer):
+        return RawPointer(parameter.target, mutable=not parameter.const)
+    return Value(parameter)

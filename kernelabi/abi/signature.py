@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kernelabi.abi.kinds import Parameter
 from typelayout import Layout
@@ -19,6 +21,12 @@ class LaunchLimits:
     block_ndim: int | None = None
     collective: bool = False  # has barriers or warp operations, so `forall` must not split it
 
+    @classmethod
+    def of_bounds(cls, most: Sequence[int] | None, exactly: Sequence[int] | None) -> LaunchLimits:
+        """From the extents of a block that an entry allows at most, or demands exactly."""
+        x, y, z, *_ = (*(exactly or ()), 1, 1, 1)
+        return cls(math.prod(most) if most else None, (x, y, z) if exactly else None)
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -28,6 +36,11 @@ class Signature:
     entry: str
     parameters: tuple[Parameter, ...]
     limits: LaunchLimits = LaunchLimits()
+
+    @property
+    def sizes(self) -> list[int]:
+        """Of the entry's `.param`s."""
+        return [slot.layout.size for each in self.parameters for slot in each.kind.slots]
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
@@ -41,6 +54,20 @@ class Variable:
     symbol: str
     space: Literal["const", "global"]
     layout: Layout
+
+
+class Storage(NamedTuple):
+    space: str  # as PTX calls it
+    size: int
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What a binary's code defines, whether or not it has tables."""
+
+    target: str  # the oldest, if there are several
+    entries: Mapping[str, Signature]  # as far as the code itself describes them
+    variables: Mapping[str, Storage]  # by symbol
 
 
 @dataclass(frozen=True)

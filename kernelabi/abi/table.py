@@ -16,9 +16,11 @@ from typing import Any, TypeVar
 
 from kernelabi import ptx
 from kernelabi.abi import encoding
-from kernelabi.abi.signature import Signature, Variable
+from kernelabi.abi.kinds import Parameter, Unverified
+from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Variable
 from kernelabi.errors import TableError
 from kernelabi.ptx import syntax
+from typelayout import Opaque, Scalar
 
 T = TypeVar("T")
 
@@ -29,16 +31,41 @@ VARIABLE_PREFIX = "__kernelabi_variable_"
 _CANARY = "kernelabi-canary-"
 _HEADER_SIZE = len(MAGIC) + 2
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
-_REBUILD = "Build the PTX again from its source, and ship it unedited."
+REBUILD = "Build it again from its source, and ship it unedited."
 
 
 @dataclass(frozen=True)
 class Tables:
-    """What a piece of PTX says of itself. An entry of foreign PTX has no signature."""
+    """What a piece of code says of itself. An entry that kernelabi did not build has no table."""
 
-    module: syntax.Module
+    module: syntax.Module | Declarations
     signatures: Mapping[str, Signature]  # by entry
     variables: Mapping[str, Variable]  # by name
+
+    def signature(self, entry: str) -> Signature:
+        return self.signatures.get(entry) or self.unverified(entry)
+
+    def unverified(self, entry: str) -> Signature:
+        """All that the code itself says of a kernel."""
+        declared = self.module.entries[entry]
+        if isinstance(declared, Signature):
+            return declared
+        parameters = tuple(
+            Parameter(
+                each.name,
+                Unverified(
+                    Scalar("float", each.size, each.align)
+                    if each.type in ("f32", "f64") and each.size <= 8
+                    else Opaque(each.size, each.align, "bytes")
+                ),
+            )
+            for each in declared.parameters
+        )
+        return Signature(entry, entry, parameters, limits_of(declared))
+
+
+def limits_of(entry: syntax.Function) -> LaunchLimits:
+    return LaunchLimits.of_bounds(entry.directives.get("maxntid"), entry.directives.get("reqntid"))
 
 
 def seed_of(*parts: str) -> int:
@@ -73,56 +100,72 @@ def embed(
     return "".join([*pieces, "\n", *declarations])
 
 
-def read(text: str) -> Tables:
+def read(text: str, needs_canaries: bool = True) -> Tables:
     """Parse PTX and check every table in it."""
     module = ptx.parse(text)
     signatures = {}
     variables = {}
     for symbol, table in module.variables.items():
         if symbol.startswith(TABLE_PREFIX):
-            signature = _read_signature(module, symbol.removeprefix(TABLE_PREFIX), table)
-            signatures[signature.entry] = signature
+            name = symbol.removeprefix(TABLE_PREFIX)
+            signatures[name] = _read_signature(module, name, table, needs_canaries)
         elif symbol.startswith(VARIABLE_PREFIX):
             variable = _read_variable(module, symbol.removeprefix(VARIABLE_PREFIX), table)
             variables[variable.name] = variable
     for name, entry in module.entries.items():
         if name not in signatures and _canaries_in(entry):
-            raise TableError(f"Kernel `{name}` has canaries, but its table is gone. {_REBUILD}")
+            raise TableError(f"Kernel `{name}` has canaries, but its table is gone. {REBUILD}")
     return Tables(module, signatures, variables)
 
 
-def _read_signature(module: syntax.Module, name: str, table: syntax.Variable) -> Signature:
+def open_signature(entry: str, table: bytes) -> Signature:
+    """From the bytes of a table in machine code. The caller pairs it with the entry's records."""
+    signature, _ = _open(table, f"kernel `{entry}`", encoding.decode_signature)
+    if signature.entry != entry:
+        raise TableError(f"The table of kernel `{entry}` was made for another kernel. {REBUILD}")
+    return signature
+
+
+def open_variable(symbol: str, table: bytes) -> Variable:
+    variable, _ = _open(table, f"variable `{symbol}`", encoding.decode_variable)
+    if variable.symbol != symbol:
+        raise TableError(f"The table of variable `{symbol}` was made for another one. {REBUILD}")
+    return variable
+
+
+def _read_signature(
+    module: syntax.Module, name: str, table: syntax.Variable, needs_canaries: bool
+) -> Signature:
     subject = f"kernel `{name}`"
     entry = module.entries.get(name)
     if entry is None:
-        raise TableError(f"The PTX has a table for {subject}, but no such kernel. {_REBUILD}")
-    signature, declaration = _open(table, subject, encoding.decode_signature)
+        raise TableError(f"The PTX has a table for {subject}, but no such kernel. {REBUILD}")
+    signature, declaration = _open(_contents(table), subject, encoding.decode_signature)
 
     found = _canaries_in(entry)
-    if len(found) < 2:
-        raise TableError(f"A canary comment of {subject} is missing. {_REBUILD}")
-    if found != _canaries(_contents(table)) or signature.entry != name:
+    if len(found) < 2 and needs_canaries:
+        raise TableError(f"A canary comment of {subject} is missing. {REBUILD}")
+    if (found and found != _canaries(_contents(table))) or signature.entry != name:
         raise TableError(
             f"The table of {subject} does not match its canaries: it was made for another kernel "
-            f"or another build. {_REBUILD}"
+            f"or another build. {REBUILD}"
         )
 
-    slots = [slot for parameter in signature.parameters for slot in parameter.kind.slots]
-    sizes_agree = [slot.layout.size for slot in slots] == [p.size for p in entry.parameters]
+    sizes_agree = signature.sizes == [p.size for p in entry.parameters]
     if declaration != _declaration(*entry.parameters) or not sizes_agree:
         raise TableError(
             f"The `.param` list of {subject} is not the one that its table describes, "
-            f"{signature}. {_REBUILD}"
+            f"{signature}. {REBUILD}"
         )
     return signature
 
 
 def _read_variable(module: syntax.Module, symbol: str, table: syntax.Variable) -> Variable:
     subject = f"variable `{symbol}`"
-    variable, declaration = _open(table, subject, encoding.decode_variable)
+    variable, declaration = _open(_contents(table), subject, encoding.decode_variable)
     actual = module.variables.get(symbol)
     if actual is None or variable.symbol != symbol or declaration != _declaration(actual):
-        raise TableError(f"The PTX does not declare {subject} as its table says. {_REBUILD}")
+        raise TableError(f"The PTX does not declare {subject} as its table says. {REBUILD}")
     return variable
 
 
@@ -132,12 +175,10 @@ def _seal(description: dict[str, Any]) -> bytes:
     return body + hashlib.sha256(body).digest()
 
 
-def _open(table: syntax.Variable, subject: str, decode: Callable[[Any], T]) -> tuple[T, object]:
-    contents = _contents(table)
+def _open(contents: bytes, subject: str, decode: Callable[[Any], T]) -> tuple[T, object]:
     body, checksum = contents[:-_CHECKSUM_SIZE], contents[-_CHECKSUM_SIZE:]
-    intact = table.size == len(contents) and hashlib.sha256(body).digest() == checksum
-    if not intact or not body.startswith(MAGIC):
-        raise TableError(f"The table of {subject} is damaged: it fails its checksum. {_REBUILD}")
+    if hashlib.sha256(body).digest() != checksum or not body.startswith(MAGIC):
+        raise TableError(f"The table of {subject} is damaged: it fails its checksum. {REBUILD}")
     version = int.from_bytes(body[len(MAGIC) : _HEADER_SIZE], "little")
     if version != VERSION:
         raise TableError(
@@ -148,12 +189,13 @@ def _open(table: syntax.Variable, subject: str, decode: Callable[[Any], T]) -> t
         description = json.loads(body[_HEADER_SIZE:])
         return decode(description), description["declaration"]
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise TableError(f"The table of {subject} is malformed ({error}). {_REBUILD}") from None
+        raise TableError(f"The table of {subject} is malformed ({error}). {REBUILD}") from None
 
 
 def _contents(table: syntax.Variable) -> bytes:
     """An initialiser may leave out trailing zeros, but no more than a checksum can hold."""
-    return table.data.ljust(min(table.size, len(table.data) + _CHECKSUM_SIZE), b"\0")
+    is_whole = 0 <= table.size - len(table.data) <= _CHECKSUM_SIZE
+    return table.data.ljust(table.size, b"\0") if is_whole else b""
 
 
 def _declaration(*variables: syntax.Variable) -> list[list[str | int]]:

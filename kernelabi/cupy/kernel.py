@@ -9,10 +9,11 @@ from typing import SupportsIndex
 import numpy as np
 
 from kernelabi.abi.kinds import Kind, Value
+from kernelabi.binaries import costs
 from kernelabi.cupy import current
 from kernelabi.cupy.recipe import Backend, Recipe
 from kernelabi.errors import LaunchError, UnsupportedError
-from kernelabi.ptx import assemble
+from kernelabi.nvidia.cubin import Resources
 from kernelabi.runtime.config import Extent, LaunchConfig, count
 from kernelabi.runtime.image import Entry
 from kernelabi.runtime.kernel import Kernel
@@ -171,8 +172,8 @@ class RawKernel:
         return self._entry.image.tables.module.target if device.name == "cpu" else device.arch
 
     @property
-    def _resources(self) -> assemble.Resources:
-        return assemble.assemble(self.kernel.ptx, self._arch).entries[self.kernel.signature.entry]
+    def _resources(self) -> Resources:
+        return costs.of(self._entry.image.code, self._arch)[self.kernel.signature.entry]
 
 
 def _by_value(argument: object, kind: Kind) -> object:

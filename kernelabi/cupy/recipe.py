@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernelabi import cxx
+from kernelabi.binaries import files, tables
 from kernelabi.cxx import dialects
 from kernelabi.errors import UnsupportedError
 from kernelabi.runtime.device import default_arch
@@ -40,10 +41,10 @@ class Recipe:
                 "`jitify=True` is not supported. Leave it out: the usual standard headers are "
                 'found without it, and backend="nvcc" takes any other.'
             )
-        if self.path is not None and Path(self.path).suffix.lower() != ".ptx":
+        if self.path is not None and not _may_be_verified(Path(self.path)):
             raise UnsupportedError(
-                f"`path` takes only PTX, because {Path(self.path).name} has no layout table to "
-                "verify against. Make it with `kernelabi build`, or pass the source as `code`."
+                f"`path` takes PTX, or a cubin or fatbin with layout tables, and there is none at "
+                f"{self.path}. Make it with `kernelabi build`, or pass the source as `code`."
             )
 
     @functools.cached_property
@@ -61,6 +62,12 @@ class Recipe:
         if "cupy/complex.cuh" in str(self.code):
             options = tuple(o for o in options if not dialects.OLD_STANDARD.fullmatch(o))
         return dialects.flushing(options)
+
+
+def _may_be_verified(path: Path) -> bool:
+    if path.is_file() and files.is_binary(path):
+        return bool(tables.read(files.load(path, str(path))).signatures)
+    return path.suffix.lower() == ".ptx"
 
 
 def _include_dirs() -> tuple[str, ...]:

@@ -6,13 +6,11 @@ describes them, and is repeated only for types that it newly brings to light.
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Iterator, Sequence
 
 from kernelabi import ptx
 from kernelabi.abi import kinds, table
-from kernelabi.abi.signature import LaunchLimits, Signature, Variable
+from kernelabi.abi.signature import Signature, Variable
 from kernelabi.cxx import lookup, probes
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.diagnostics import Rejection
@@ -20,15 +18,11 @@ from kernelabi.cxx.reader import Reader, investigate
 from kernelabi.cxx.unit import Unit
 from kernelabi.dwarf import symbols
 from kernelabi.dwarf.entries import Die
+from kernelabi.dwarf.functions import parameter_names
 from kernelabi.dwarf.scalars import Indescribable
 from kernelabi.errors import CompileError
 from kernelabi.ptx import syntax
 from typelayout import Opaque
-
-# Variables of the compiler and of CUDA's libraries, cuRAND's tables, and statics inside functions.
-_NOT_THE_USERS = re.compile(
-    r"[$]|__|(cuda|cub|thrust|cooperative_groups)::|precalc_xorwow_|mrg32k3aM[12]|.*\)::"
-)
 
 
 def build(unit: Unit, expressions: Sequence[str]) -> tuple[str, dict[str, str]]:
@@ -61,7 +55,7 @@ def _describe(
         for variable in module.variables.values()
         if variable.space in ("const", "global")
         and variable.linkage != "extern"
-        and not _NOT_THE_USERS.match(symbols.demangle(variable.name))
+        and symbols.is_users_variable(variable.name)
     ]
     if not entries and not variables:
         return [], []
@@ -125,7 +119,7 @@ def _declared(reader: Reader, entry: syntax.Function, number: int) -> list[Die]:
 
 def _signature(reader: Reader, entry: syntax.Function, number: int) -> Signature:
     declared = _declared(reader, entry, number)
-    names = lookup.parameter_names([die.name for die in declared] or [""] * len(entry.parameters))
+    names = parameter_names([die.name for die in declared] or [""] * len(entry.parameters))
     parameters = []
     for index, spellings in enumerate(_parameter_spellings(entry)):
         slot = entry.parameters[index]
@@ -135,18 +129,12 @@ def _signature(reader: Reader, entry: syntax.Function, number: int) -> Signature
             layout = reader.layout(declared[index].type, spellings)
             if layout.size != slot.size:
                 raise Indescribable(f"its type has {layout.size} bytes, but {slot.size} are passed")
-            kind = lookup.kind_of(layout)
+            kind = kinds.of_cxx(layout)
         except Indescribable as error:
             kind = kinds.Undescribed(Opaque(slot.size, slot.align, "?"), str(error))
         parameters.append(kinds.Parameter(names[index], kind))
     name = symbols.declaration(entry.name).name
-    return Signature(name, entry.name, tuple(parameters), _limits(entry))
-
-
-def _limits(entry: syntax.Function) -> LaunchLimits:
-    most, exactly = entry.directives.get("maxntid"), entry.directives.get("reqntid")
-    x, y, z, *_ = (*(exactly or ()), 1, 1, 1)
-    return LaunchLimits(math.prod(most) if most else None, (x, y, z) if exactly else None)
+    return Signature(name, entry.name, tuple(parameters), table.limits_of(entry))
 
 
 def _variables(reader: Reader, variables: Sequence[syntax.Variable]) -> Iterator[Variable]:

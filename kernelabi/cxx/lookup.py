@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kernelabi import ptx
-from kernelabi.abi.kinds import Kind, Parameter, RawPointer, Value
+from kernelabi.abi.kinds import Parameter, of_cxx
 from kernelabi.abi.signature import Prototype
 from kernelabi.cxx import probes
 from kernelabi.cxx.compiler import Compiler
@@ -20,10 +19,11 @@ from kernelabi.cxx.diagnostics import APPENDIX, Missing, Rejection
 from kernelabi.cxx.reader import Reader, investigate
 from kernelabi.cxx.unit import Unit
 from kernelabi.dwarf.entries import Die
+from kernelabi.dwarf.functions import parameter_names
 from kernelabi.dwarf.scalars import Indescribable
 from kernelabi.errors import AbiError, CompileError
 from kernelabi.ptx import syntax
-from typelayout import Layout, Opaque, Pointer
+from typelayout import Layout, Opaque
 
 _VARIABLE = "__ka_named"
 _ADDRESS = re.compile(rf"^.* {_VARIABLE}\d+ = .*\n", re.MULTILINE)
@@ -90,7 +90,7 @@ def prototype(unit: Unit, name: str) -> Prototype:
     except Rejection as rejection:
         raise unknown(compiler, rejection, "function", [name]) from None
     result, *passed = (_plain(layout, name) for layout in types)
-    parameters = tuple(map(Parameter, names, map(kind_of, passed)))
+    parameters = tuple(map(Parameter, names, map(of_cxx, passed)))
     return Prototype(name, symbol, parameters, None if isinstance(result, Opaque) else result)
 
 
@@ -145,21 +145,6 @@ def _hint(unit: Unit, name: str, complaint: str) -> str:
         return " If it is inside a namespace or a class, give its full name."
     close = difflib.get_close_matches(word, known, n=1)
     return f" Did you mean `{name.replace(word, close[0])}`?" if close else ""
-
-
-def kind_of(parameter: Layout) -> Kind:
-    if isinstance(parameter, Pointer):
-        return RawPointer(parameter.target, mutable=not parameter.const)
-    return Value(parameter)
-
-
-def parameter_names(declared: Sequence[str]) -> list[str]:
-    """Distinct names, although a parameter may have none and those of a pack share one."""
-    uses = Counter(declared)
-    return [
-        name if name and uses[name] == 1 else f"{name or 'arg'}{index}"
-        for index, name in enumerate(declared)
-    ]
 
 
 def _is_name(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""All that the runtime asks of a device. A device sees PTX, addresses and bytes, never types.
+"""All that the runtime asks of a device. A device sees code, addresses and bytes, never types.
 
 Work is queued on a stream, where `None` is the default one. A kernel's fault is raised by the
 next `synchronize` of the device, a stream or an event, and by nothing else.
@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Literal, NamedTuple, Protocol
+
+from kernelabi.artifact import Artifact
 
 Dim3 = tuple[int, int, int]
 MemoryKind = Literal["device", "pinned", "managed"]
@@ -126,6 +128,9 @@ class Device(Hashable, Protocol):
     def limits(self) -> Limits: ...
 
     def load(self, ptx: str) -> Program: ...
+
+    def load_best(self, artifacts: Sequence[Artifact]) -> tuple[Artifact, Program] | None:
+        """Load the one that suits this device best. None if it can run none of them."""
 
     def allocate(self, size: int, kind: MemoryKind, stream: Stream | None) -> Allocation:
         """The host may also read and write pinned and managed memory, at the same address."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,15 @@ class CFunction:
     variadic: bool = False  # also for C's `int f();`, which says nothing of its parameters
     file: str | None = None
     line: int | None = None
+
+
+def parameter_names(declared: Sequence[str]) -> list[str]:
+    """Distinct names, although a parameter may have none and those of a pack share one."""
+    uses = Counter(declared)
+    return [
+        name if name and uses[name] == 1 else f"{name or 'arg'}{index}"
+        for index, name in enumerate(declared)
+    ]
 
 
 def dumps(function: CFunction) -> dict[str, Any]:

@@ -6,8 +6,11 @@ import re
 from collections.abc import Mapping
 
 from kernelabi.elf import ElfFile
+from kernelabi.errors import BinaryError
 
 Sections = Mapping[str, bytes]
+
+MAX_BYTES = 1 << 30  # of all the sections that are read, once unpacked
 
 _DATA = re.compile(r"^\.b(\d+) (.*)", re.MULTILINE)
 _NEEDED = re.compile(
@@ -19,9 +22,15 @@ _IN_A_GROUP = 0x200
 def of_elf(file: ElfFile) -> Sections:
     """An object file may have a section for each type unit. Those go after the main one."""
     parts: dict[str, list[bytes]] = {}
+    total = 0
     for section in sorted(file.sections, key=lambda section: section.flags & _IN_A_GROUP):
         if needed := _NEEDED.fullmatch(section.name):
             parts.setdefault(needed[1], []).append(file.relocated(section))
+            if (total := total + len(parts[needed[1]][-1])) > MAX_BYTES:
+                raise BinaryError(
+                    f"{file.name} has more than {MAX_BYTES:,} bytes of debug information, which "
+                    "is the limit. Use -g only on the files that define its exported functions."
+                )
     return {name: b"".join(each) for name, each in parts.items()}
 
 

@@ -12,6 +12,10 @@ from typing import NamedTuple
 _RELOCATABLE_STATIC = re.compile(r"__nv_static_(\d+)_")
 _INVISIBLE = re.compile(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|\[abi:\w+\]")
 _LOCAL = re.compile("__nv_static_|_INTERNAL_|_GLOBAL__N_")
+# Variables of the compiler and of CUDA's libraries, cuRAND's tables, and statics inside functions.
+_NOT_THE_USERS = re.compile(
+    r"[$]|__|(cuda|cub|thrust|cooperative_groups)::|precalc_xorwow_|mrg32k3aM[12]|.*\)::"
+)
 _NESTING = {"(": 1, "<": 1, "[": 1, "{": 1, ")": -1, ">": -1, "]": -1, "}": -1}
 
 
@@ -38,6 +42,10 @@ def stable(symbol: str) -> str:
 def is_library_kernel(symbol: str) -> bool:
     """Whether it is one that Thrust or CUB launches for itself."""
     return declaration(symbol).name.startswith(("cub::", "thrust::", "cuda::"))
+
+
+def is_users_variable(symbol: str) -> bool:
+    return not _NOT_THE_USERS.match(demangle(symbol))
 
 
 def declaration(symbol: str) -> Declaration:

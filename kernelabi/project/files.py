@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kernelabi.binaries import files as binaries
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.findings import Failure, shown, suggestion
@@ -44,7 +45,7 @@ class Project:
         if not self.named:
             files += self._commands if not settings.sources else ()
             files += [*settings.instantiate, *(p.source for p in settings.types if p.source)]
-        return list(dict.fromkeys(file.resolve() for file in files))
+        return list(dict.fromkeys(map(_resolved, files)))
 
     @property
     def python_path(self) -> tuple[Path, ...]:
@@ -60,7 +61,9 @@ class Project:
         return Levels(self.settings.lints, self.lints)
 
     def sources(self, file: Path) -> list[Source]:
-        """One for each architecture."""
+        """One for each architecture. That of a binary has only its path."""
+        if binaries.is_binary(file):
+            return [Source("", str(file))]
         settings, command = self.settings, self._command(file)
         options = (*command.options, *settings.options, *(f"-D{d}" for d in settings.defines))
         folders = tuple(map(str, settings.include_dirs))
@@ -97,7 +100,12 @@ class Project:
         path = folder / name
         if path.exists():
             found = [path]
-        elif _DOTTED.fullmatch(name) and path.suffix not in (".py", *_COMPILED):
+        elif _DOTTED.fullmatch(name) and path.suffix not in (
+            ".py",
+            ".so",
+            *binaries.SUFFIXES,
+            *_COMPILED,
+        ):
             found = _importable(name, self.python_path)
         else:
             found = [folder / f for f in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
@@ -116,6 +124,15 @@ def is_python(source: Source) -> bool:
 
 def is_ptx(source: Source) -> bool:
     return str(source.path).lower().endswith(".ptx")
+
+
+def is_binary(source: Source) -> bool:
+    return source.path is not None and not source.text and binaries.is_binary(Path(source.path))
+
+
+def _resolved(file: Path) -> Path:
+    """A link such as libsim.so keeps its name, which stays the same from version to version."""
+    return file.parent.resolve() / file.name if binaries.is_binary(file) else file.resolve()
 
 
 def _importable(dotted: str, python_path: Sequence[Path]) -> list[Path]:

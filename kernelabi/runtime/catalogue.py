@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import collections
 import difflib
-import math
 import re
 from collections.abc import Iterable
 
 import typelayout
-from kernelabi.abi.kinds import Parameter, Unverified
-from kernelabi.abi.signature import LaunchLimits, Signature
 from kernelabi.abi.table import Tables
 from kernelabi.errors import Error
-from kernelabi.ptx import syntax
-from typelayout import Layout, Opaque, Scalar
+from typelayout import Layout
 from typelayout.graph import reachable
 from typelayout.model import Record
 
@@ -54,26 +50,10 @@ def entries_called(name: str, tables: Tables) -> list[str]:
         return [name]
     wanted = _squeezed(name).removeprefix("::")
     exact = [entry for key, entry in kernel_names(tables).items() if _squeezed(key) == wanted]
-    return exact or [e for e, found in tables.signatures.items() if _squeezed(found.name) == wanted]
-
-
-def unverified_signature(entry: syntax.Function) -> Signature:
-    """All that foreign PTX says of a kernel."""
-    parameters = tuple(
-        Parameter(
-            declared.name,
-            Unverified(
-                Scalar("float", declared.size, declared.align)
-                if declared.type in ("f32", "f64") and declared.size <= 8
-                else Opaque(declared.size, declared.align, "bytes")
-            ),
-        )
-        for declared in entry.parameters
-    )
-    most = entry.directives.get("maxntid")
-    return Signature(
-        entry.name, entry.name, parameters, LaunchLimits(math.prod(most) if most else None)
-    )
+    entries = tables.module.entries
+    return exact or [
+        entry for entry in entries if _squeezed(tables.signature(entry).name) == wanted
+    ]
 
 
 def layout_called(name: str, tables: Tables) -> Layout:
@@ -88,11 +68,11 @@ def layout_called(name: str, tables: Tables) -> Layout:
     wanted = _squeezed(name)
     found = set(named.get(wanted) or named.get(_NAMESPACES.sub("", wanted), []))
     if not found:
-        hint = "PTX holds only the types that its kernels and variables use."
+        hint = "Compiled code holds only the types that its kernels and variables use."
         raise NotFoundError.among("type", name, named, f"{hint} Load the source for others.")
     if len(found) > 1:
         raise NotFoundError(
-            f"`{name}` may mean {len(found)} types, since PTX does not hold their namespaces. "
+            f"`{name}` may mean {len(found)} types, since tables do not hold their namespaces. "
             "Load the source, or take the layout from a kernel's `signature`."
         )
     return found.pop()

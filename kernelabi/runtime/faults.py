@@ -10,11 +10,11 @@ import ctypes
 import functools
 import linecache
 import threading
+from collections.abc import Iterable
 
 from kernelabi.abi.faults import POINTER_PREFIX, Record
 from kernelabi.devices import protocol
 from kernelabi.errors import DeviceFault
-from kernelabi.ptx import syntax
 from kernelabi.runtime import transfers
 from kernelabi.runtime.device import fault_checks
 
@@ -22,9 +22,9 @@ _records: dict[protocol.Device, protocol.Allocation] = {}
 _lock = threading.Lock()
 
 
-def connect(device: protocol.Device, program: protocol.Program, module: syntax.Module) -> None:
+def connect(device: protocol.Device, program: protocol.Program, symbols: Iterable[str]) -> None:
     """Tell a program that has just been loaded where the device's record is."""
-    for symbol in module.variables:
+    for symbol in symbols:
         if symbol.startswith(POINTER_PREFIX):
             transfers.write(
                 device, program.variable(symbol)[0], _record_address(device).to_bytes(8, "little")

@@ -1,4 +1,4 @@
-"""One piece of PTX whose tables have been read back, and its copies on the devices."""
+"""PTX or a binary whose tables have been read back, and its copies on the devices."""
 
 from __future__ import annotations
 
@@ -7,31 +7,79 @@ from collections.abc import Callable
 
 from kernelabi.abi import table
 from kernelabi.abi.signature import Signature
+from kernelabi.abi.table import Tables
 from kernelabi.abi.verdict import subject_of
+from kernelabi.binaries import tables as binary_tables
+from kernelabi.binaries.files import Binary
 from kernelabi.devices import protocol
+from kernelabi.errors import UnsupportedError
 from kernelabi.runtime import faults
 
 Preparation = Callable[[protocol.Device, protocol.Program], None]
 
+_WITH_PTX = (
+    "A .fatbin from `kernelabi build` also holds PTX, which runs on the CPU device and on any GPU "
+    "from its --arch on."
+)
+
 
 class Image:
-    def __init__(self, ptx: str, prepare: Preparation | None = None) -> None:
+    def __init__(
+        self, code: str | Binary, prepare: Preparation | None = None, allow_unverified: bool = False
+    ) -> None:
         """`prepare` runs once for each device, after loading and before any launch."""
-        self.ptx = ptx
-        self.tables = table.read(ptx)
+        self.code = code
+        if isinstance(code, str):
+            self.tables = table.read(code)
+        else:
+            self.tables = binary_tables.read(code, with_debug_information=allow_unverified)
         self.programs: dict[protocol.Device, protocol.Program] = {}
+        self._loaded: dict[protocol.Device, Tables] = {}  # of the code that each device chose
         self._prepare = prepare
         self._loading = threading.RLock()
+
+    @property
+    def has_ptx(self) -> bool:
+        return isinstance(self.code, str) or self.code.ptx is not None
+
+    @property
+    def ptx(self) -> str:
+        if isinstance(self.code, str):
+            return self.code
+        if self.code.ptx is None:
+            raise UnsupportedError(f"{self.code.name} holds only machine code. {_WITH_PTX}")
+        return self.code.ptx.text
 
     def program(self, device: protocol.Device) -> protocol.Program:
         with self._loading:
             if device not in self.programs:
-                program = device.load(self.ptx)
-                faults.connect(device, program, self.tables.module)
+                program, self._loaded[device] = self._load(device)
+                faults.connect(device, program, self._loaded[device].module.variables)
                 if self._prepare:
                     self._prepare(device, program)
                 self.programs[device] = program
             return self.programs[device]
+
+    def function(self, device: protocol.Device, entry: str) -> protocol.Function:
+        program, declared = self.program(device), self._loaded[device].module
+        if entry not in declared.entries:
+            raise UnsupportedError(
+                f"{device.name} runs the code for {declared.target}, which has no kernel "
+                f"`{entry}`. It was compiled only for other architectures."
+            )
+        return program.function(entry)
+
+    def _load(self, device: protocol.Device) -> tuple[protocol.Program, Tables]:
+        if isinstance(self.code, str):
+            return device.load(self.code), self.tables
+        name, artifacts = self.code
+        if (loaded := device.load_best(artifacts)) is None:
+            fix = f"Build it with --arch {device.arch}." if self.has_ptx else _WITH_PTX
+            raise UnsupportedError(
+                f"{name} holds {' and '.join(map(str, artifacts))}, which the device "
+                f"{device.name} cannot run. {fix}"
+            )
+        return loaded[1], binary_tables.of_artifact(loaded[0], name)
 
 
 class Entry:
@@ -45,5 +93,5 @@ class Entry:
 
     def function(self, device: protocol.Device) -> protocol.Function:
         if device not in self._functions:
-            self._functions[device] = self.image.program(device).function(self.signature.entry)
+            self._functions[device] = self.image.function(device, self.signature.entry)
         return self._functions[device]

@@ -51,7 +51,7 @@ class Kernel(abc.ABC, Generic[P]):
 
     @property
     def signature(self) -> Signature:
-        """The parameters, as the table in the PTX describes them."""
+        """The parameters, as the table in its code describes them."""
         return self._entry(None, None).signature
 
     @property

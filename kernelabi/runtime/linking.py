@@ -46,8 +46,8 @@ class Library:
 
 def _module_variables(ptx: str) -> list[Variable]:
     """Those whose values all programs share, which the addresses of functions cannot be."""
-    tables = table.read(ptx)
-    declared, functions = tables.module.variables, tables.module.functions
+    tables, module = table.read(ptx), parse(ptx)
+    declared, functions = module.variables, module.functions
     return [
         variable
         for variable in tables.variables.values()

@@ -1,4 +1,4 @@
-"""A module: PTX with its tables, compiled from CUDA C++ or loaded as it was saved."""
+"""A module: code with its tables, compiled from CUDA C++ or loaded as PTX or a binary."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ import typelayout
 from kernelabi.abi import declarations
 from kernelabi.abi.kinds import Parameter
 from kernelabi.abi.signature import Signature
+from kernelabi.artifact import Artifact
+from kernelabi.binaries import files
+from kernelabi.binaries.files import Binary
 from kernelabi.errors import AbiError, CompileError, TableError, UnsupportedError
 from kernelabi.lang import annotations as types
 from kernelabi.runtime import catalogue, linking
@@ -40,7 +43,7 @@ class Module:
 
     def __init__(
         self,
-        ptx: str,
+        ptx: str | Binary,
         source: cxx.Source | None = None,
         allow_unverified: bool = False,
         instantiated: Mapping[str, str] | None = None,
@@ -48,9 +51,9 @@ class Module:
     ) -> None:
         self._link = link
         self._exports = linking.exports(source, link) if source and link else None
+        self._allow_unverified = allow_unverified
         self._image = self._load(ptx)
         self._source = source
-        self._allow_unverified = allow_unverified
         self._instantiated = dict(instantiated or {})  # from name expression to entry
         self._entries: dict[str, Entry] = {}
         self._kernels: dict[str, ModuleKernel] = {}  # by entry
@@ -92,8 +95,10 @@ class Module:
         allow_unverified: bool = False,
         link: Sequence[Callable[..., Any]] = (),
     ) -> Module:
-        """Open a `.ptx` file, or compile any other as CUDA C++."""
+        """Open a `.ptx` file, a cubin or a fatbin, or compile any other file as CUDA C++."""
         file = Path(path)
+        if files.is_binary(file):
+            return cls(files.load(file, os.fspath(path)), allow_unverified=allow_unverified)
         text = file.read_text("utf-8-sig", "surrogateescape")
         if file.suffix.lower() == ".ptx":
             return cls.from_ptx(text, allow_unverified=allow_unverified)
@@ -109,14 +114,24 @@ class Module:
         ptx = linking.with_exports(cxx.build(source).ptx, linking.exports(source, link))
         return cls(ptx, source, link=tuple(link))
 
-    def _load(self, ptx: str) -> Image:
-        return Image(ptx, linking.preparation(self._exports) if self._exports else None)
+    def _load(self, code: str | Binary) -> Image:
+        prepare = linking.preparation(self._exports) if self._exports else None
+        return Image(code, prepare, self._allow_unverified)
 
     def save(self, path: StrPath) -> None:
-        """Write the PTX, with the templates that have been instantiated so far."""
+        """Write the PTX, or a `.cubin` or `.fatbin`, with the templates instantiated so far."""
         if Path(path).suffix.lower() in _SOURCE_SUFFIXES:
             raise UnsupportedError(f"`save` writes PTX, not source. Name it {Path(path).stem}.ptx.")
-        Path(path).write_text(self.ptx, "utf-8", "surrogateescape", newline="\n")
+        if Path(path).suffix.lower() in files.SUFFIXES:
+            Path(path).write_bytes(files.encoded(self._artifacts(), Path(path)))
+        else:
+            Path(path).write_text(self.ptx, "utf-8", "surrogateescape", newline="\n")
+
+    def _artifacts(self) -> Sequence[Artifact]:
+        code, target = self._image.code, self._image.tables.module.target
+        if isinstance(code, Binary):
+            return code.artifacts
+        return files.assembled([(Artifact.of_ptx(code, target), target)])
 
     @property
     def ptx(self) -> str:
@@ -249,16 +264,16 @@ class Module:
         if entry in tables.signatures:
             return tables.signatures[entry]
         if self._allow_unverified:
-            return catalogue.unverified_signature(tables.module.entries[entry])
+            return tables.unverified(entry)
         raise TableError(
             f"Kernel `{entry}` has no layout table, so its arguments cannot be verified. Compile "
-            "its source with kernelabi, or open the PTX with allow_unverified=True to check only "
+            "its source with kernelabi, or open the file with allow_unverified=True to check only "
             "the number and sizes of its arguments."
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (
-            self.ptx,
+            self._image.code,
             self._source,
             self._allow_unverified,
             self._instantiated,
@@ -277,8 +292,7 @@ class ModuleKernel(Kernel[...]):
 
     @property
     def name(self) -> str:
-        signature = self._module._image.tables.signatures.get(self._entry_name)
-        return signature.name if signature else self._entry_name
+        return self._module._image.tables.signature(self._entry_name).name
 
     def _entry(self, arguments: Sequence[object] | None, device: Device | None) -> Entry:
         return self._module._entry(self._entry_name)

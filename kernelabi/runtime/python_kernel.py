@@ -17,7 +17,7 @@ from kernelabi.errors import CompileError
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import importable_name
 from kernelabi.lang.types import Type
-from kernelabi.ptx import lints as linting
+from kernelabi.nvidia import lints as linting
 from kernelabi.runtime import linking, specialization
 from kernelabi.runtime.device import Device, default_arch
 from kernelabi.runtime.image import Entry, Image

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kernelabi.findings import Failure, Finding, exit_status, from_error
+from kernelabi.findings import Failure, Finding, from_error
 from kernelabi.project import levels
 from kernelabi.tools import arguments, output, reports
 from kernelabi.tools.arguments import (
@@ -90,7 +90,7 @@ def lock(project: Project, jobs: int | None) -> int:
 def diff(project: Project, format: str, file: Path | None) -> int:
     """Say what changed, and whether old callers break.
 
-    OLD and NEW are C++, PTX, Python or .lock files, or folders.
+    OLD and NEW are C++, PTX, Python or .lock files, binaries, or folders.
     """
     from kernelabi.tools import locking
 
@@ -110,7 +110,7 @@ def diff(project: Project, format: str, file: Path | None) -> int:
 @output_option
 @on_project
 def inspect(project: Project, types: Sequence[str], format: str, file: Path | None) -> None:
-    """Show kernels, their costs, and layouts."""
+    """Show kernels and their costs, a library's functions, and layouts."""
     from kernelabi.tools import inspection, survey
 
     report = inspection.gather(project, survey.only_request(project), arguments.pairs(types))
@@ -124,23 +124,14 @@ def inspect(project: Project, types: Sequence[str], format: str, file: Path | No
 @lint_options
 @on_project
 def build(project: Project, file: Path | None) -> int:
-    """Compile C++ or Python to PTX with its tables.
+    """Compile C++ or Python to PTX with its tables, or to a .cubin or a .fatbin.
 
-    Module.load opens the result, and launches it without the sources. A denied lint stops it.
+    Module.load opens the result, and launches it without the sources. A fatbin takes several
+    --arch. A denied lint stops it.
     """
-    from kernelabi import ptx
-    from kernelabi.tools import examination, survey
+    from kernelabi.tools.build import build
 
-    request = survey.only_request(project)
-    found = survey.run([dataclasses.replace(request, lints=project.levels)])[0].findings
-    click.echo(reports.as_text(found, ""), nl=False, err=True)
-    if status := exit_status(found):
-        return status
-    text = examination.ptx_of(request)
-    if not ptx.parse(text).entries:
-        raise Failure("It has no kernel. Instantiate a template with --kernel.", project.files[0])
-    output.write(text, file)
-    return 0
+    return build(project, file)
 
 
 @main.command()
@@ -148,7 +139,7 @@ def build(project: Project, file: Path | None) -> int:
 @output_option
 @on_project
 def bindings(project: Project, file: Path | None) -> None:
-    """Write a typed Python module for C++ or PTX.
+    """Write a typed Python module for C++, PTX, a cubin or a fatbin.
 
     It has a class for each type and a bind for each kernel, and importing it verifies it.
     """

@@ -17,7 +17,7 @@ from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error, UnsupportedError
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 _KERNEL = "#include <cuda_fp16.h>\n__global__ void k(half* x) { *x = *x; }"
 _PTX = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }"

@@ -18,9 +18,10 @@ from kernelabi.abi.table import Tables
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.errors import CompileError
 from kernelabi.findings import counted, shown
+from kernelabi.nvidia.assemble import assemble
+from kernelabi.nvidia.cubin import Resources
 from kernelabi.project.files import Project, is_ptx, is_python
 from kernelabi.project.settings import Pair
-from kernelabi.ptx.assemble import Resources, assemble
 from kernelabi.tools import examination, hosts, interface, pairs
 from kernelabi.tools.reports import JSON_VERSION, printable
 from kernelabi.tools.survey import Request

@@ -10,12 +10,13 @@ from pathlib import Path
 from kernelabi.findings import Failure
 
 
-def write(text: str, file: Path | None) -> None:
+def write(text: str | bytes, file: Path | None) -> None:
     if file is None:
+        assert isinstance(text, str)
         encoding = sys.stdout.encoding
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         return
-    data = text.encode(errors="backslashreplace")
+    data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     try:
         if file.exists() and not file.is_file():  # such as /dev/stdout, which must not be replaced
             file.write_bytes(data)

@@ -9,15 +9,15 @@ from kernelabi import findings
 from kernelabi.abi import table
 from kernelabi.errors import CompileError
 from kernelabi.findings import Finding
+from kernelabi.nvidia import lints
 from kernelabi.project.levels import Levels
-from kernelabi.ptx import lints
 from kernelabi.tools import places
 
 
 def find(ptx: str, levels: Levels, locate: places.Locator) -> Iterator[Finding]:
     if all(levels.of(lint) == "allow" for lint in lints.LINTS):
         return
-    if not (signatures := table.read(ptx).signatures):
+    if not (signatures := table.read(ptx, needs_canaries=False).signatures):
         return
     try:
         found = [each for each in lints.find(ptx) if each.entry in signatures]

@@ -52,7 +52,7 @@ def examine(request: Request) -> Survey:
         signatures = [bind.signature for bind in binds]
         variables: list[Variable] = []
         is_whole = not findings.exit_status(found)
-        for ptx in dict.fromkeys(bind.ptx for bind in binds):
+        for ptx in dict.fromkeys(bind.ptx for bind in binds if bind._module._image.has_ptx):
             found += _lints(ptx, request.lints, (str(file), None), {})
         for kernel in _python_kernels(members):
             if kernel._undecided:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import kernelabi as ka
 from kernelabi.abi import table
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 SOURCE = """
 struct Pair { int count; float scale; };

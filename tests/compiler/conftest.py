@@ -1,7 +1,7 @@
 import pytest
 
 from kernelabi.compiler.pipeline import Unit
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 
 @pytest.fixture(autouse=True)

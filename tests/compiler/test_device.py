@@ -7,7 +7,7 @@ import pytest
 
 import kernelabi as ka
 from kernelabi import f16, f32, f64, i8, i32, i64, u32, u64
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 from kernelabi.runtime.python_kernel import build
 from tests.compiler.cells import kernel_of, run_cell
 

@@ -7,7 +7,7 @@ import pytest
 
 import kernelabi as ka
 from kernelabi import f32, f64, i8, i32, u8, u32
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 STRUCTS = """
 struct alignas(16) Probe { float3 at; signed char charge; double time; };

@@ -3,7 +3,7 @@ import pytest
 from kernelabi import cxx
 from kernelabi.abi.kinds import RawPointer, Undescribed, Value
 from kernelabi.errors import CompileError
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 from tests.cxx.described import kernels, members, offsets, tables
 from typelayout import Opaque
 

@@ -11,7 +11,7 @@ from kernelabi.cxx.unit import prepare
 from kernelabi.dwarf import sections
 from kernelabi.dwarf.entries import Tree
 from kernelabi.dwarf.layouts import LayoutReader
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 from typelayout import Opaque
 from typelayout.model import members
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernelabi import TableError, ptx
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 from kernelabi.ptx.syntax import Address, Group, Name, Reference
 
 TEXT = Path(__file__).with_name("constructs.ptx").read_text()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+from collections.abc import Sequence
 
+from kernelabi.artifact import Artifact
 from kernelabi.devices import protocol
 from kernelabi.devices.cpu.memory import Allocation, Memory
 from kernelabi.devices.cpu.program import Program
@@ -26,6 +28,10 @@ class CpuDevice:
 
     def load(self, ptx: str) -> Program:
         return Program(ptx, self._memory, self._queue)
+
+    def load_best(self, artifacts: Sequence[Artifact]) -> tuple[Artifact, Program] | None:
+        ptx = next((each for each in artifacts if each.format == "ptx"), None)
+        return (ptx, self.load(ptx.text)) if ptx else None
 
     def allocate(
         self, size: int, kind: protocol.MemoryKind, stream: protocol.Stream | None

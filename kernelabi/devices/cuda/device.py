@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+from kernelabi.artifact import Artifact
 from kernelabi.devices import protocol
 from kernelabi.devices.cuda.context import Context
 from kernelabi.devices.cuda.gateway import driver
@@ -13,10 +15,11 @@ from kernelabi.devices.cuda.program import Program
 from kernelabi.devices.cuda.streams import Event, Queues, Stream
 from kernelabi.devices.protocol import Dim3, Direction, Limits, MemoryKind
 from kernelabi.errors import DriverError, UnsupportedError
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia import targets
+from kernelabi.nvidia.assemble import assemble
 
 _OLDEST_GPU = (7, 5)  # that CUDA 13 compiles for
-_TARGET = re.compile(r"^\s*\.target\s+(sm_(\d+)([af]?))\b", re.MULTILINE)
+_TARGET = re.compile(r"^\s*\.target\s+(sm_\d+[af]?)\b", re.MULTILINE)
 
 
 class CudaDevice:
@@ -36,6 +39,12 @@ class CudaDevice:
 
     def load(self, ptx: str) -> Program:
         return Program(self._queues, assemble(ptx, self._arch_for(ptx)).cubin)
+
+    def load_best(self, artifacts: Sequence[Artifact]) -> tuple[Artifact, Program] | None:
+        if (best := targets.best(self.arch, artifacts)) is None:
+            return None
+        is_ptx = best.format == "ptx"
+        return best, self.load(best.text) if is_ptx else Program(self._queues, best.data)
 
     def allocate(self, size: int, kind: MemoryKind, stream: protocol.Stream | None) -> Allocation:
         return self._pool.allocate(size, kind)
@@ -106,18 +115,14 @@ class CudaDevice:
         return f"sm_{major}{minor}"
 
     def _arch_for(self, ptx: str) -> str:
-        """Plain PTX suits all later GPUs, but "sm_90a" just one and "sm_100f" just its family."""
         if not (found := _TARGET.search(ptx)):
             return self.arch
-        target, number, scope = found[1], int(found[2]), found[3]
-        ours = int(self.arch.removeprefix("sm_"))
-        newest = {"": ours, "a": number, "f": number // 10 * 10 + 9}[scope]
-        if not number <= ours <= newest:
+        if not targets.runs_on(self.arch, target := found[1], is_machine_code=False):
             raise UnsupportedError(
                 f"This code was compiled for {target}, which {self.name} cannot run. Compile it "
                 f'with arch="{self.arch}", or without arch=.'
             )
-        return target if scope else self.arch
+        return target if targets.split(target)[1] else self.arch
 
     def _extent(self, of: str) -> Dim3:
         x, y, z = (self.context.attribute(f"MAX_{of}_DIM_{axis}") for axis in "XYZ")

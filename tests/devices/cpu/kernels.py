@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import kernelabi as ka
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 
 def supported(arch):

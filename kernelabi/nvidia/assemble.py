@@ -7,15 +7,14 @@ when it is first asked for: the log has the totals, and the ELF has code sizes a
 from __future__ import annotations
 
 import functools
-import io
 import re
-import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kernelabi import cache
 from kernelabi.errors import CompileError, UnsupportedError
+from kernelabi.nvidia.cubin import Cubin, Resources
 
 _OPTIONS = ("-verbose", "-no-cache", "-Xptxas=-v", "-Xptxas=--warn-on-double-precision-use")
 
@@ -33,17 +32,6 @@ _ARCH = re.compile(r"sm_([7-9]|[1-9][0-9])[0-9][af]?")
 # For these targets the linker adds the driver's own part of shared memory to a kernel's total.
 _RESERVED_SHARED_BYTES = {"sm_90": 1024, "sm_90a": 1024}
 
-# Records of `.nv.info.<entry>`: only one format has a payload, and two attributes place a `.param`.
-_SIZED_RECORD = 4
-_PARAM, _LARGE_PARAM = 0x17, 0x45
-
-
-class Placement(NamedTuple):
-    """Where one `.param` lies in the launch's argument buffer."""
-
-    offset: int
-    size: int
-
 
 class Frame(NamedTuple):
     """One function's own use of local memory, in bytes, without its callees'."""
@@ -51,20 +39,6 @@ class Frame(NamedTuple):
     size: int
     spill_stores: int
     spill_loads: int
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What one entry costs. Sizes are in bytes; registers and stack are per thread."""
-
-    registers: int
-    shared_bytes: int  # static only
-    stack_bytes: int  # all local memory, spills and callees included
-    dynamic_stack: bool  # recursion or indirect calls make `stack_bytes` a lower bound
-    spill_stores: int
-    spill_loads: int
-    code_bytes: int
-    parameters: tuple[Placement, ...]
 
 
 @dataclass(frozen=True)
@@ -85,21 +59,17 @@ class Assembly:
 
     @functools.cached_property
     def entries(self) -> Mapping[str, Resources]:
-        from elftools.elf.elffile import ELFFile
-
-        elf = ELFFile(io.BytesIO(self.cubin))
-        sections = {section.name: section for section in elf.iter_sections()}
+        recorded = Cubin(self.cubin, f"The code for {self.arch}").entries
         reserved = _RESERVED_SHARED_BYTES.get(self.arch, 0)
         return {
-            (entry := totals["entry"]): Resources(
+            (entry := totals["entry"]): replace(
+                recorded[entry],
                 registers=int(totals["registers"]),
                 shared_bytes=max(int(totals["shared"]) - reserved, 0),
                 stack_bytes=int(totals["stack"]),
                 dynamic_stack=entry in self.dynamic_stacks,
                 spill_stores=self.frames[entry].spill_stores,
                 spill_loads=self.frames[entry].spill_loads,
-                code_bytes=sections[f".text.{entry}"]["sh_size"],
-                parameters=tuple(sorted(_placements(sections[f".nv.info.{entry}"].data()))),
             )
             for totals in _TOTALS.finditer(self.log)
         }
@@ -148,16 +118,3 @@ def _fetch(nvjitlink: Any, linker: int, output: str) -> bytes:
     buffer = bytearray(getattr(nvjitlink, f"get_{output}_size")(linker))
     getattr(nvjitlink, f"get_{output}")(linker, buffer)
     return bytes(buffer)
-
-
-def _placements(records: bytes) -> Iterator[Placement]:
-    position = 0
-    while position < len(records):
-        form, attribute, length = struct.unpack_from("<BBH", records, position)
-        position += 4
-        if form != _SIZED_RECORD:
-            continue
-        if attribute in (_PARAM, _LARGE_PARAM):
-            offset, packed = struct.unpack_from("<6xHI", records, position)
-            yield Placement(offset, packed >> 18 if attribute == _PARAM else packed & 0xFFFF)
-        position += length

@@ -2,7 +2,7 @@ import pytest
 
 from kernelabi import cxx
 from kernelabi.errors import CompileError, LintWarning
-from kernelabi.ptx import lints
+from kernelabi.nvidia import lints
 
 SOURCE = """\
 #include <cuda_fp16.h>

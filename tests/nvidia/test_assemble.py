@@ -1,7 +1,7 @@
 import pytest
 
 from kernelabi.errors import CompileError
-from kernelabi.ptx.assemble import assemble
+from kernelabi.nvidia.assemble import assemble
 
 PTX = """\
 .version 8.1

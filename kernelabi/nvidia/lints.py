@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from kernelabi.errors import CompileError, LintWarning
+from kernelabi.nvidia.assemble import Frame, assemble
 from kernelabi.ptx import syntax
-from kernelabi.ptx.assemble import Frame, assemble
 from kernelabi.ptx.link import stubbed
 from kernelabi.ptx.parser import parse
 from kernelabi.ptx.syntax import Function, Instruction

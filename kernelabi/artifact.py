@@ -1,0 +1,26 @@
+"""Compiled code for one target: what a binary holds, and what a device chooses from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Format = Literal["ptx", "cubin"]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    format: Format
+    target: str  # such as "sm_90" or "sm_90a"
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of_ptx(cls, text: str, target: str) -> Artifact:
+        return cls("ptx", target, text.encode(errors="surrogateescape"))
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="surrogateescape")
+
+    def __str__(self) -> str:
+        return f"{'PTX' if self.format == 'ptx' else 'machine code'} for {self.target}"

@@ -1,0 +1,84 @@
+"""The types of kernels and variables that have no table, from the DWARF of a `-G` build.
+
+No compiler is at hand to be probed. So an alignment is the one that the members suggest, and a
+parameter whose struct the DWARF leaves empty stays known by its size alone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kernelabi import elf
+from kernelabi.abi import kinds
+from kernelabi.abi.signature import Declarations, Signature, Variable
+from kernelabi.abi.table import Tables
+from kernelabi.artifact import Artifact
+from kernelabi.dwarf import entries, sections, symbols
+from kernelabi.dwarf.entries import Die, Tree
+from kernelabi.dwarf.functions import parameter_names
+from kernelabi.dwarf.layouts import Answers, Facts, LayoutReader, Spellings
+from kernelabi.dwarf.scalars import Indescribable
+from typelayout import Layout
+
+_ALIGNED_VECTOR = re.compile(r"(u?(char|short|int|long|longlong)|float|double)[24](_16a)?")
+
+
+class _Vectors(Answers):
+    """CUDA's vectors of two and four numbers are aligned to their size, up to 16 bytes."""
+
+    def about(self, die: Die, spellings: Spellings) -> tuple[Facts | None, str | None]:
+        if _ALIGNED_VECTOR.fullmatch(die.name) and die.size.bit_count() == 1:
+            return Facts("value", min(die.size, 16), None), None
+        return None, None
+
+
+def described(tables: Tables, artifact: Artifact, name: str) -> Tables:
+    declared = tables.module
+    assert isinstance(declared, Declarations)
+    with entries.reading(name):
+        if artifact.format == "ptx":
+            tree = Tree(sections.of_ptx(artifact.text))
+        else:
+            tree = Tree(sections.of_elf(elf.ElfFile(artifact.data, name)))
+        listed = tree.top_level("subprogram", "variable")
+        found = {symbols.stable(die.symbol): die for die in listed if not die.get("declaration")}
+        reader = LayoutReader(_Vectors())
+        kernels = {
+            entry: _kernel(outline, found.get(symbols.stable(entry)), reader)
+            for entry, outline in declared.entries.items()
+        }
+        variables = {variable.name: variable for variable in _variables(declared, found, reader)}
+    return Tables(
+        replace(declared, entries=kernels), tables.signatures, {**variables, **tables.variables}
+    )
+
+
+def _kernel(outline: Signature, function: Die | None, reader: LayoutReader) -> Signature:
+    listed = list(function.children("formal_parameter")) if function else []
+    if len(listed) != len(outline.parameters):  # nvcc leaves out a large one that is never used
+        return outline
+    names, parameters = parameter_names([die.name for die in listed]), []
+    for name, die, bare in zip(names, listed, outline.parameters, strict=True):
+        layout = _layout(die, bare.kind.layout.size, reader)
+        parameters.append(kinds.Parameter(name, kinds.of_cxx(layout) if layout else bare.kind))
+    return replace(outline, parameters=tuple(parameters))
+
+
+def _variables(
+    declared: Declarations, found: dict[str, Die], reader: LayoutReader
+) -> Iterator[Variable]:
+    for symbol, (space, size) in declared.variables.items():
+        die = found.get(symbols.stable(symbol)) if symbols.is_users_variable(symbol) else None
+        if die and space in ("const", "global") and (layout := _layout(die, size, reader)):
+            name = symbols.demangle(symbol)
+            yield Variable(name, symbol, "const" if space == "const" else "global", layout)
+
+
+def _layout(declaration: Die, size: int, reader: LayoutReader) -> Layout | None:
+    with contextlib.suppress(Indescribable):
+        layout = reader.layout(declaration.type)
+        return layout if layout.size == size else None
+    return None

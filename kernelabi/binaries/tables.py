@@ -1,0 +1,154 @@
+"""What a binary says of itself: the tables of each artifact, checked and put together.
+
+Machine code has no comments, so no canaries. There a table is paired with its entry by name, and by
+the binary's own records of where each parameter lies.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from kernelabi.abi import table
+from kernelabi.abi.kinds import Parameter, Unverified
+from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Storage, Variable
+from kernelabi.abi.table import Tables
+from kernelabi.artifact import Artifact
+from kernelabi.binaries.files import Binary
+from kernelabi.dwarf import symbols
+from kernelabi.errors import BinaryError, TableError
+from kernelabi.nvidia.cubin import Cubin, Placement
+from typelayout import Layout, Opaque, Scalar
+
+_FLOATS = {("float", 4), ("double", 8)}
+_SAME_ON_ALL_GPUS = 16  # where a more strictly aligned parameter lies depends on the architecture
+
+
+def read(binary: Binary, with_debug_information: bool = False) -> Tables:
+    """All targets must agree on the types, since arguments are checked without knowing the GPU."""
+    each = [of_artifact(a, binary.name, with_debug_information) for a in binary.artifacts]
+    if conflicts := disagreements(binary, each):
+        raise BinaryError(f"{binary.name}: {conflicts[0]} Build a file for each architecture.")
+    return merged(each)
+
+
+def of_artifact(artifact: Artifact, name: str, with_debug_information: bool = False) -> Tables:
+    try:
+        is_ptx = artifact.format == "ptx"
+        tables = _of_ptx(artifact.text) if is_ptx else _of_cubin(Cubin(artifact.data, name))
+    except BinaryError:
+        raise
+    except TableError as error:
+        raise BinaryError(f"In {name}: {error}") from None
+    if with_debug_information and tables.module.entries.keys() - tables.signatures.keys():
+        from kernelabi.binaries import debug
+
+        return debug.described(tables, artifact, name)
+    return tables
+
+
+def disagreements(binary: Binary, each: Sequence[Tables]) -> list[str]:
+    """Sentences on the kernels and variables whose types depend on the target."""
+    first: dict[str, tuple[Artifact, object]] = {}
+    found: dict[str, str] = {}
+    for artifact, tables in zip(binary.artifacts, each, strict=True):
+        for symbol, name, types in _types(tables):
+            earlier, expected = first.setdefault(symbol, (artifact, types))
+            if types != expected:
+                sentence = f"`{name}` has other types in {artifact} than in {earlier}."
+                found.setdefault(symbol, sentence)
+    return list(found.values())
+
+
+def merged(each: Sequence[Tables]) -> Tables:
+    """What any of them has. Where they differ the first counts, but for limits on a launch."""
+    entries: dict[str, Signature] = {}
+    storage: dict[str, Storage] = {}
+    signatures: dict[str, Signature] = {}
+    variables: dict[str, Variable] = {}
+    for tables in each:
+        assert isinstance(tables.module, Declarations)
+        _add(entries, tables.module.entries)
+        _add(signatures, tables.signatures)
+        storage = {**tables.module.variables, **storage}
+        variables = {**tables.variables, **variables}
+    return Tables(Declarations(each[0].module.target, entries, storage), signatures, variables)
+
+
+def _types(tables: Tables) -> Iterator[tuple[str, str, object]]:
+    """Each symbol, its name, and all that is known for sure of its types."""
+    for entry in tables.module.entries:
+        kernel = tables.signature(entry)
+        yield entry, kernel.name, kernel.parameters if entry in tables.signatures else kernel.sizes
+    yield from ((each.symbol, each.name, each.layout) for each in tables.variables.values())
+
+
+def _add(signatures: dict[str, Signature], more: Mapping[str, Signature]) -> None:
+    """Bounds that depend on the target are left to the device, which knows its own."""
+    for entry, signature in more.items():
+        if (known := signatures.setdefault(entry, signature)).limits != signature.limits:
+            limits = replace(known.limits, max_threads=None, block=None)
+            signatures[entry] = replace(known, limits=limits)
+
+
+def _of_ptx(text: str) -> Tables:
+    tables = table.read(text, needs_canaries=False)  # NVIDIA's tools drop all comments
+    entries = {}
+    for entry in tables.module.entries:
+        bare = tables.unverified(entry)
+        entries[entry] = _outline(entry, [p.kind.layout for p in bare.parameters], bare.limits)
+    storage = {name: Storage(v.space, v.size) for name, v in tables.module.variables.items()}
+    return replace(tables, module=Declarations(tables.module.target, entries, storage))
+
+
+def _of_cubin(cubin: Cubin) -> Tables:
+    entries = {
+        entry: _outline(
+            entry,
+            [Opaque(size, math.gcd(offset, size, 8), "bytes") for offset, size in cost.parameters],
+            LaunchLimits.of_bounds(*cubin.bounds(entry)),
+        )
+        for entry, cost in cubin.entries.items()
+    }
+    storage = {n: Storage(str(cubin.space(v)), v.size) for n, v in cubin.variables.items()}
+    signatures, variables = {}, {}
+    for name, symbol in cubin.variables.items():
+        if name.startswith(table.TABLE_PREFIX):
+            entry = name.removeprefix(table.TABLE_PREFIX)
+            signature = signatures[entry] = table.open_signature(entry, cubin.initial_value(symbol))
+            if entry not in entries or not _fits(signature, cubin.entries[entry].parameters):
+                raise TableError(
+                    f"It has no kernel with the parameters that a table describes, {signature}. "
+                    f"{table.REBUILD}"
+                )
+        elif name.startswith(table.VARIABLE_PREFIX):
+            owner = name.removeprefix(table.VARIABLE_PREFIX)
+            variable = table.open_variable(owner, cubin.initial_value(symbol))
+            if storage.get(owner) != (variable.space, variable.layout.size):
+                raise TableError(f"Variable `{owner}` is not as its table says. {table.REBUILD}")
+            variables[variable.name] = variable
+    return Tables(Declarations(cubin.target, entries, storage), signatures, variables)
+
+
+def _fits(signature: Signature, placements: Sequence[Placement]) -> bool:
+    if signature.sizes != [placement.size for placement in placements]:
+        return False
+    aligns = (slot.layout.align for p in signature.parameters for slot in p.kind.slots)
+    known = itertools.takewhile(lambda align: align <= _SAME_ON_ALL_GPUS, aligns)
+    return all(each.offset % align == 0 for each, align in zip(placements, known, strict=False))
+
+
+def _outline(entry: str, passed: Sequence[Layout], limits: LaunchLimits) -> Signature:
+    """A kernel by the sizes of its parameters, and the names of their types if it is mangled."""
+    name, types = symbols.declaration(entry)
+    if types is not None and len(types) == len(passed):
+        passed = [
+            Scalar("float", each.size, each.size, name=spelled)
+            if (spelled, each.size) in _FLOATS
+            else Opaque(each.size, each.align, spelled)
+            for spelled, each in zip(types, passed, strict=True)
+        ]
+    parameters = (Parameter(f"arg{n}", Unverified(layout)) for n, layout in enumerate(passed))
+    return Signature(name, entry, tuple(parameters), limits)

@@ -1,0 +1,156 @@
+"""A cubin: an ELF file whose `.nv.info` sections hold records about each kernel.
+
+A record is a byte for its form, a byte for its attribute and a 16-bit value. In one form that value
+is the length of a payload that follows.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelabi import elf
+from kernelabi.errors import BinaryError
+from kernelabi.nvidia import targets
+
+_WITH_PAYLOAD = 4
+_PARAM, _LARGE_PARAM, _MAX_THREADS, _REQUIRED_THREADS = 0x17, 0x45, 0x05, 0x10
+_REGISTERS, _STACK = 0x2F, 0x12
+_ONE_GPU_ONLY = 0x09  # an attribute of `.nv.compat`
+_UNBOUNDED = 0xFFFFFFFF
+_IS_ENTRY = 0x10
+_VARIABLE_TYPES = (elf.OBJECT, 13)  # the second until it is linked
+_NO_CONTENTS = (".nv.global", ".nv.shared", ".nv.local", ".nv_debug.shared", ".nv.merc.nv")
+_RESERVED_SHARED_BYTES = 1024  # the driver's own, which a section counts from sm_90 on
+
+
+class Placement(NamedTuple):
+    """Where one `.param` lies in the launch's argument buffer."""
+
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one entry costs. Sizes are in bytes; registers and stack are per thread."""
+
+    registers: int
+    shared_bytes: int  # static only
+    stack_bytes: int  # all local memory, spills and callees included
+    dynamic_stack: bool  # recursion or indirect calls make `stack_bytes` a lower bound
+    spill_stores: int | None  # only the assembler's log tells of spills
+    spill_loads: int | None
+    code_bytes: int
+    parameters: tuple[Placement, ...]
+
+
+class Cubin:
+    """Raises `BinaryError`, with `name` in the message, wherever the bytes make no sense."""
+
+    def __init__(self, data: bytes | memoryview, name: str) -> None:
+        self.file = elf.ElfFile(data, name)
+        if self.file.machine != elf.CUDA:
+            raise BinaryError(f"{name} is code for a CPU, not a cubin.")
+        self._symbols = self.file.symbols()
+        # The driver is given no length, and would read past the end of a file that is cut short.
+        self.file.require_whole(s for s in self.file.sections if not _is_only_a_size(s))
+
+    @functools.cached_property
+    def target(self) -> str:
+        flags = self.file.flags
+        if self.file.abi_version < 8:  # up to CUDA 12, for GPUs before Blackwell
+            return f"sm_{flags & 0xFF}{'a' * bool(flags & 0x800)}"
+        is_specific = flags & 8 or any(dict(self._records(".nv.compat")).get(_ONE_GPU_ONLY, b""))
+        return f"sm_{flags >> 8 & 0xFF}{'a' * bool(is_specific)}"
+
+    @functools.cached_property
+    def entries(self) -> Mapping[str, Resources]:
+        costs = {
+            (attribute, symbol): value
+            for attribute, payload in self._records(".nv.info")
+            if attribute in (_REGISTERS, _STACK)
+            for symbol, value in [self._unpack("<II", payload)]
+        }
+        found = {
+            symbol.name: number
+            for number, symbol in enumerate(self._symbols)
+            if symbol.type == elf.FUNCTION and symbol.other & _IS_ENTRY and symbol.section
+        }
+        return {
+            name: self._resources(name, costs.get((_REGISTERS, n), 0), costs.get((_STACK, n), 0))
+            for name, n in found.items()
+        }
+
+    @functools.cached_property
+    def variables(self) -> Mapping[str, elf.Symbol]:
+        """Those in global or constant memory."""
+        defined = (s for s in self._symbols if s.type in _VARIABLE_TYPES and s.section)
+        return {symbol.name: symbol for symbol in defined if self.space(symbol)}
+
+    def space(self, variable: elf.Symbol) -> str | None:
+        """As PTX calls it. Bank 3 holds the user's constants, and the others the compiler's."""
+        section = self.file.numbered(variable.section).name
+        if section.startswith(".nv.global"):
+            return "global"
+        return "const" if section == ".nv.constant3" else None
+
+    def initial_value(self, variable: elf.Symbol) -> bytes:
+        contents = self.file.contents(self.file.numbered(variable.section))
+        return bytes(contents[variable.value : variable.value + variable.size])
+
+    def bounds(self, entry: str) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
+        """The entry's `.maxntid` and `.reqntid`."""
+        records = dict(self._records(f".nv.info.{entry}"))
+        most, exactly = (
+            self._unpack("<III", records[attribute]) if attribute in records else None
+            for attribute in (_MAX_THREADS, _REQUIRED_THREADS)
+        )
+        return most, exactly
+
+    def _resources(self, entry: str, registers: int, stack: int) -> Resources:
+        code, shared = (self.file.section(f".{kind}.{entry}") for kind in ("text", "nv.shared"))
+        if code is None or self.file.section(f".nv.info.{entry}") is None:
+            raise elf.damaged(self.file.name, f"a section of kernel `{entry}` is missing")
+        reserved = _RESERVED_SHARED_BYTES * (targets.split(self.target)[0] >= 90)
+        return Resources(
+            registers=registers,
+            shared_bytes=max(shared.size - reserved, 0) if shared else 0,
+            stack_bytes=0 if stack == _UNBOUNDED else stack,
+            dynamic_stack=stack == _UNBOUNDED,
+            spill_stores=None,
+            spill_loads=None,
+            code_bytes=code.size,
+            parameters=tuple(sorted(self._placements(entry))),
+        )
+
+    def _placements(self, entry: str) -> Iterator[Placement]:
+        for attribute, payload in self._records(f".nv.info.{entry}"):
+            if attribute in (_PARAM, _LARGE_PARAM):
+                offset, packed = self._unpack("<6xHI", payload)
+                yield Placement(offset, packed >> 18 if attribute == _PARAM else packed & 0xFFFF)
+
+    def _records(self, name: str) -> Iterator[tuple[int, bytes]]:
+        """Each one's attribute, and its payload or else its value."""
+        section = self.file.section(name)
+        records = bytes(self.file.contents(section)) if section else b""
+        position = 0
+        while position < len(records):
+            form, attribute, length = self._unpack("<BBH", records[position : position + 4])
+            start = position + (4 if form == _WITH_PAYLOAD else 2)
+            position += 4 + length * (form == _WITH_PAYLOAD)
+            yield attribute, records[start:position]
+
+    def _unpack(self, form: str, payload: bytes) -> tuple[int, ...]:
+        try:
+            return struct.unpack_from(form, payload)
+        except struct.error:
+            raise elf.damaged(self.file.name, "a record about a kernel is cut short") from None
+
+
+def _is_only_a_size(section: elf.Section) -> bool:
+    """Until it is linked, a cubin does not mark such sections in ELF's own way."""
+    return section.name.startswith(_NO_CONTENTS) and section.name != ".nv.global.init"

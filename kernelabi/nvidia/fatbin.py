@@ -1,0 +1,138 @@
+"""Fatbins: containers of cubins and PTX for several targets.
+
+A container is a header and its members, and each member is a header and a payload. A host library
+holds a container for each source file, one after another. What is written here has the headers that
+NVIDIA's `fatbinary` writes, but its PTX keeps the comments that pair kernels with their tables.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kernelabi import elf
+from kernelabi.artifact import Artifact, Format
+from kernelabi.errors import BinaryError
+from kernelabi.nvidia import targets
+from kernelabi.nvidia.cubin import Cubin
+
+MAGIC = (0xBA55ED50).to_bytes(4, "little")
+MAX_GROWTH = 100  # all members may unpack to this many times their size, and `MAX_UNPACKED` more
+
+_CONTAINER = struct.Struct("<4sHHQ")
+_MEMBER = struct.Struct("<HHIQIIHHI8xQ8xQ")
+_OPTIONS = struct.Struct("<II")
+_FORMATS: dict[int, Format] = {1: "ptx", 2: "cubin"}
+_LINUX_64_BIT = 0x11
+_CODECS = {0x2000: "lz4", 0x8000: "zstd"}
+_SCOPES = {0x100000: "a", 0x200000: "f"}
+_HAS_COMPATIBILITY = 0x1000000
+_PTX_VERSION = re.compile(rb"^\s*\.version\s+(\d+)\.(\d+)", re.MULTILINE)
+_NOT_ZERO = re.compile(rb"[^\0]")
+
+
+class _Header(NamedTuple):
+    kind: int
+    version: int
+    size: int
+    payload_size: int  # with its padding
+    packed_size: int  # 0 if the payload is not compressed
+    options_offset: int
+    minor: int  # of the code's own format
+    major: int
+    architecture: int
+    flags: int
+    unpacked_size: int
+
+
+class Member(NamedTuple):
+    format: Format | None  # None for what only the linker can use, such as LTO-IR
+    target: str
+    payload: memoryview
+    codec: str | None
+    size: int  # once it is unpacked
+
+    def unpacked(self, name: str) -> Artifact:
+        assert self.format is not None
+        data = elf.unpack(self.codec, self.payload, self.size, name) if self.codec else self.payload
+        code = bytes(data).partition(b"\0")[0] if self.format == "ptx" else bytes(data)
+        return Artifact(self.format, self.target, code)
+
+
+def read(data: memoryview, name: str) -> list[list[Member]]:
+    """The members of each container, none of them unpacked yet."""
+    containers, position = [], 0
+    while found := _NOT_ZERO.search(data, position):  # a linker may pad between them
+        header = _slice(data, found.start(), _CONTAINER.size, name)
+        magic, _, header_size, size = _CONTAINER.unpack(header)
+        if magic != MAGIC or header_size < _CONTAINER.size:
+            raise elf.damaged(name, "a fatbin's header is missing")
+        position = found.start() + header_size + size
+        containers.append(list(_members(_slice(data, position - size, size, name), name)))
+    total = sum(member.size for members in containers for member in members)
+    if total > (limit := elf.MAX_UNPACKED + MAX_GROWTH * len(data)):
+        raise BinaryError(f"{name} unpacks to {total:,} bytes, and the limit is {limit:,}.")
+    return containers
+
+
+def write(artifacts: Sequence[Artifact]) -> bytes:
+    members = b"".join(map(_member, artifacts))
+    return _CONTAINER.pack(MAGIC, 1, _CONTAINER.size, len(members)) + members
+
+
+def _members(data: memoryview, name: str) -> Iterator[Member]:
+    position = 0
+    while position < len(data):
+        header = _Header(*_MEMBER.unpack(_slice(data, position, _MEMBER.size, name)))
+        if header.size < _MEMBER.size:
+            raise elf.damaged(name, "the header of a fatbin's member is too short")
+        payload = _slice(data, position + header.size, header.payload_size, name)
+        position += header.size + header.payload_size
+        codec = next((codec for flag, codec in _CODECS.items() if header.flags & flag), None)
+        scope = next((scope for flag, scope in _SCOPES.items() if header.flags & flag), "")
+        yield Member(
+            _FORMATS.get(header.kind),
+            f"sm_{header.architecture}{scope}",
+            payload[: header.packed_size] if codec else payload,
+            codec,
+            header.unpacked_size if codec else len(payload),
+        )
+
+
+def _slice(data: memoryview, start: int, size: int, name: str) -> memoryview:
+    if start + size > len(data):
+        raise elf.damaged(name, "it is cut short")
+    return data[start : start + size]
+
+
+def _member(artifact: Artifact) -> bytes:
+    number, scope = targets.split(artifact.target)
+    flags = _LINUX_64_BIT | next((flag for flag, each in _SCOPES.items() if each == scope), 0)
+    if artifact.format == "ptx":
+        version = _PTX_VERSION.search(artifact.data)
+        assert version is not None
+        kind, major, minor = 1, int(version[1]), int(version[2])
+        options, payload = _options(b""), _padded(artifact.data + b"\0", 8)
+    else:
+        file = Cubin(artifact.data, str(artifact)).file
+        kind, major, minor = 2, 1, file.abi_version
+        options, payload = b"", _padded(artifact.data, 8)
+        # From Blackwell on, the driver finds a cubin's demands in the header too.
+        if number >= 100 and (demands := file.section(".nv.compat")):
+            flags |= _HAS_COMPATIBILITY
+            options = _options(_padded(b"\0" + file.contents(demands), 4))
+    size, options_offset = _MEMBER.size + len(options), _MEMBER.size * bool(options)
+    header = _Header(
+        kind, 0x101, size, len(payload), 0, options_offset, minor, major, number, flags, 0
+    )
+    return _MEMBER.pack(*header) + options + payload
+
+
+def _options(text: bytes) -> bytes:
+    return _padded(_OPTIONS.pack(_MEMBER.size + _OPTIONS.size, len(text)) + text + b"\0", 8)
+
+
+def _padded(data: bytes, multiple: int) -> bytes:
+    return data + bytes(-len(data) % multiple)
