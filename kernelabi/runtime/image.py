@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from kernelabi.binaries import tables as binary_tables
 from kernelabi.binaries.files import Binary
 from kernelabi.devices import protocol
 from kernelabi.errors import UnsupportedError
+from kernelabi.ptx import parse, syntax
 from kernelabi.runtime import faults
 
 Preparation = Callable[[protocol.Device, protocol.Program], None]
@@ -49,6 +51,12 @@ class Image:
         if self.code.ptx is None:
             raise UnsupportedError(f"{self.code.name} holds only machine code. {_WITH_PTX}")
         return self.code.ptx.text
+
+    @functools.cached_property
+    def parsed(self) -> syntax.Module:
+        """The syntax tree of `ptx`."""
+        module = self.tables.module
+        return module if isinstance(module, syntax.Module) else parse(self.ptx)
 
     def program(self, device: protocol.Device) -> protocol.Program:
         with self._loading:

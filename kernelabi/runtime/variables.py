@@ -14,7 +14,6 @@ from kernelabi.abi.kinds import RawPointer
 from kernelabi.abi.signature import Variable
 from kernelabi.abi.site import Fix
 from kernelabi.devices import protocol
-from kernelabi.ptx import parse
 from kernelabi.runtime.device import Device, resolve
 from kernelabi.runtime.image import Image
 from kernelabi.runtime.transfers import read, write
@@ -91,10 +90,10 @@ class ModuleVariable:
 
 def carry_over(old: Image, new: Image) -> None:
     """Give a rebuilt image the values that its variables had, on each device that had loaded it."""
-    rebuilt = parse(new.ptx).variables
+    rebuilt = new.parsed.variables
     symbols = [
         symbol
-        for symbol, variable in parse(old.ptx).variables.items()
+        for symbol, variable in old.parsed.variables.items()
         if variable.space in ("global", "const") and variable.linkage != "extern"
         # An initialiser that names symbols holds addresses in the old program.
         if not variable.references and not symbol.startswith(("__kernelabi_", "$", "__unnamed"))

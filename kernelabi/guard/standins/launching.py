@@ -14,7 +14,8 @@ from typing import SupportsIndex
 from kernelabi.devices import protocol
 from kernelabi.errors import DeviceFault, DriverError, LaunchError
 from kernelabi.guard.standins import memory, mode
-from kernelabi.ptx import assemble
+from kernelabi.nvidia.assemble import assemble
+from kernelabi.nvidia.cubin import Resources
 from kernelabi.runtime.config import LaunchConfig, check_resources, check_shape
 from kernelabi.runtime.device import device
 from kernelabi.runtime.module import Module
@@ -28,7 +29,7 @@ class LoadedKernel:
         if symbol not in self._code.entries:
             raise _not_found(symbol, list(self._code.entries), ' Is it declared extern "C"?')
         self._entry = module._entry(symbol)
-        self.parameters = self._code.entries[symbol].parameters
+        self.parameters = module._image.parsed.entries[symbol].parameters
         self._dynamic_shared_limit: int | None = None
 
     @property
@@ -36,9 +37,9 @@ class LoadedKernel:
         return self._entry.function(memory.cpu())
 
     @functools.cached_property
-    def resources(self) -> assemble.Resources:
+    def resources(self) -> Resources:
         """What NVIDIA's assembler makes of the kernel."""
-        assembled = assemble.assemble(self._entry.image.ptx, memory.cpu().arch)
+        assembled = assemble(self._entry.image.ptx, memory.cpu().arch)
         return assembled.entries[self._entry.signature.entry]
 
     @property
