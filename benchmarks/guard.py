@@ -20,6 +20,7 @@ from tests import stand_in
 TARGET = 1.5
 ROUNDS = 60
 LAUNCHES = 500  # fewer than a GPU's queue holds, so that the host never waits
+WARM_UP = 2  # the second launch of a kernel makes its plan
 N = 1024
 
 SOURCE = """
@@ -53,7 +54,11 @@ def launches(cupy):
     def launch(kernel, args):
         return lambda: kernel((4,), (256,), args)
 
-    return {name: launch(module.get_function(name), args) for name, args in arguments.items()}
+    saxpy, given = module.get_function("saxpy"), arguments["saxpy"]
+    return {
+        **{name: launch(module.get_function(name), args) for name, args in arguments.items()},
+        "by name": lambda: saxpy(grid=(4,), block=(256,), args=given, shared_mem=0),
+    }
 
 
 def main():
@@ -69,7 +74,8 @@ def main():
     import cupy
 
     def microseconds(launch):
-        launch()
+        for _ in range(WARM_UP):
+            launch()
         synchronize()
         return timeit.timeit(launch, number=LAUNCHES) / LAUNCHES * 1e6
 
@@ -82,7 +88,7 @@ def main():
             plain.append(microseconds(launch))
             with ka.guard() as session:
                 guarded.append(microseconds(launch))
-            assert session.summary() == f"Verified {LAUNCHES + 1} launches."
+            assert session.summary() == f"Verified {WARM_UP + LAUNCHES} launches."
         ratio = min(guarded) / min(plain)
         print(f"{name:8}{min(plain):8.2f}{min(guarded):9.2f}{ratio:7.2f}")
         worst = max(worst, ratio)

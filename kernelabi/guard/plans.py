@@ -1,16 +1,18 @@
 """Recognises a launch that is just like one which passed, for a fraction of a verdict's cost.
 
-A plan is one Python expression over the arguments. It pins whatever the verdict read: each
-argument's type, an array's dtype, order and alignment, and an integer's range. Nothing is
-remembered of a particular array. An argument that cannot be pinned gets its launch no plan.
-
-The expression holds only our own words and numbers. Types and dtypes reach it as constants.
+A plan is a list of steps, which `recogniser` runs as native code. It never decides anything. It
+pins whatever the verdict read: each argument's type, an array's dtype, order and alignment, and an
+integer's range. Nothing is remembered of a particular array, and an argument that cannot be pinned
+gets its launch no plan.
 """
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,17 @@ import numpy as np
 from kernelabi.abi import memory, scalars
 from kernelabi.abi.arrays import ArrayView, structured_parts
 from kernelabi.abi.signature import Signature
-from kernelabi.guard import judging, strides
+from kernelabi.guard import judging, recogniser, sending, strides
+from kernelabi.guard.recogniser import Op
 from kernelabi.guard.sending import Sent
+from kernelabi.runtime.fast import tables
+from kernelabi.runtime.fast.launcher import MOST_PLANS, is_worth_planning
 from typelayout import Enum, Layout, Pointer, Scalar
 
-_MOST_PLANS = 8
-_PATIENCE = 32  # a kernel that has missed this often is planned for only once in as many misses
+_MOST_WORD = (1 << 63) - 1
+_PLAIN = float | complex | np.number | np.bool_ | None  # whose value no verdict reads
+
+Path = Sequence[str | int]  # of attributes and items, from an argument
 
 
 class _NoPlan(Exception):
@@ -36,142 +43,140 @@ class Plans:
     def __init__(self, signature: Signature) -> None:
         self.fit: Callable[[Sequence[Any]], bool] = never
         self._layouts = [parameter.kind.layout for parameter in signature.parameters]
-        self._plans: list[_Plan] = []
+        self._plans: tuple[object, ...] = ()
         self._misses = 0
 
     def learn(self, arguments: Sequence[Any], sent: Sequence[Sent]) -> None:
         """These arguments have passed."""
         self._misses += 1
-        is_weary = self._misses > _PATIENCE and self._misses % _PATIENCE
-        if is_weary or len(arguments) != len(self._layouts):
+        if not is_worth_planning(self._misses) or len(arguments) != len(self._layouts):
             return
-        try:
-            plan = _Plan(f"plan{self._misses}_", arguments, sent, self._layouts)
-        except _NoPlan:
-            return
-        self._plans = plans = [plan, *self._plans[: _MOST_PLANS - 1]]
-        scope = {name: value for each in plans for name, value in each.constants.items()}
-        exec(
-            "def fit(arguments):\n"
-            f"    if len(arguments) != {len(arguments)}: return False\n"
-            f"    [{', '.join(plan.names)}] = arguments\n"
-            f"    return {' or '.join(each.expression for each in plans)}",
-            scope,
-        )
-        self.fit = scope["fit"]
+        # LLVM raises RuntimeError where memory may not become executable.
+        with contextlib.suppress(_NoPlan, RuntimeError):
+            plans = (_Writer(sent).plan(arguments, self._layouts), *self._plans[: MOST_PLANS - 1])
+            self.fit, self._plans = recogniser.of(plans), plans
 
 
 def never(arguments: Sequence[Any]) -> bool:
     return False
 
 
-class _Plan:
-    def __init__(
-        self, prefix: str, arguments: Sequence[Any], sent: Sequence[Sent], layouts: list[Layout]
-    ) -> None:
-        self.names = [f"a{index}" for index in range(len(arguments))]
-        self.constants: dict[str, Any] = {}
-        self._prefix = prefix
+class _Writer:
+    def __init__(self, sent: Sequence[Sent]) -> None:
+        self._sent = sent
+        self._words: list[int] = []
+        self._kept: list[object] = []  # so that no address in a step is ever reused
+        self._argument: Any = None
         # Whether a view passes depends on the other arrays' shapes, and on its strides' arguments.
         views = filter(None, map(judging.view_sent, sent))
-        self._strides = set().union(*map(strides.telling_strides, views))
-        tests = map(self._tests, self.names, arguments, sent, layouts)
-        self.expression = " and ".join(test for each in tests for test in each) or "True"
+        self._strides = set().union(*(strides.telling_strides(view) for view in views))
 
-    def _tests(self, name: str, argument: Any, sent: Sent, device: Layout) -> Iterator[str]:
-        yield f"type({name}) is {self._constant(type(argument))}"
+    def plan(self, arguments: Sequence[Any], layouts: Sequence[Layout]) -> tuple[bytes, object]:
+        for index, self._argument in enumerate(arguments):
+            self._step(Op.ARGUMENT, index, self._keep(type(self._argument)))
+            self._pin(self._argument, self._sent[index], layouts[index])
+        return tables.words(len(arguments), len(self._words) // 3, *self._words), self._kept
+
+    def _pin(self, argument: Any, sent: Sent, device: Layout) -> None:
         if sent.array is not None:
             view = judging.view_sent(sent)
             if sent.array is not argument or view is None:
                 raise _NoPlan
-            yield from self._array(name, argument, view, device)
+            self._array(view, device)
         elif isinstance(argument, int | np.integer):
-            yield from self._integer(name, argument, device)
+            self._integer(int(argument), device)
         elif isinstance(argument, np.void | np.ndarray):
             if self._strides or isinstance(device, Scalar | Enum | Pointer):  # its value was read
                 raise _NoPlan
-            yield from self._dtype(name, argument.dtype)
-            yield f"{name}.shape == {argument.shape}"
-        elif sent.is_address and argument is not None:
-            if not isinstance(device, Pointer):
-                raise _NoPlan
-            yield from _aligned(_address(name, argument), device.target)
-        elif not isinstance(argument, float | complex | np.number | np.bool_ | None):
+            self._dtype()
+            self._unchanged(Op.EQUAL, ["shape"])
+        elif sent.is_address and argument is not None and isinstance(device, Pointer):
+            if not sending.is_pycuda_allocation(argument):  # which is aligned for every type
+                self._aligned(device.target, ["ptr"], ["handle"])
+        elif not isinstance(argument, _PLAIN):
             raise _NoPlan
 
-    def _integer(self, name: str, argument: int | np.integer[Any], device: Layout) -> Iterator[str]:
-        number = name if isinstance(argument, int) else f"int({name})"
+    def _integer(self, number: int, device: Layout) -> None:
         scalar = device.base if isinstance(device, Enum) else device
-        if int(argument) in self._strides or not isinstance(scalar, Scalar | Pointer):
-            yield f"{name} == {int(argument)}"
+        if number in self._strides or not isinstance(scalar, Scalar | Pointer):
+            self._unchanged(Op.EQUAL, [])
         elif isinstance(scalar, Pointer):
-            yield from _aligned(number, scalar.target)
+            self._step(Op.MULTIPLE, scalar.target.align)
         elif scalar.kind in scalars.INTEGER_KINDS:
             allowed = scalars.integer_range(scalar)
-            own = None if isinstance(argument, int) else np.iinfo(argument.dtype)
-            if not (own and own.min in allowed and own.max in allowed):
-                yield f"{allowed.start} <= {number} < {allowed.stop}"
+            self._step(Op.BETWEEN, max(allowed[0], ~_MOST_WORD), min(allowed[-1], _MOST_WORD))
 
-    def _array(self, name: str, array: Any, view: ArrayView, device: Layout) -> Iterator[str]:
-        if not isinstance(device, Pointer):
-            yield f"len({name}.shape) == {len(view.shape)} and {name}.size > 1"
+    def _array(self, view: ArrayView, device: Layout) -> None:
+        if not isinstance(device, Pointer):  # such as a `CArray`, which has a fixed number of axes
+            self._unchanged(Op.EQUAL, ["ndim"])
             device = device.fields[0].layout if device.fields else device
-        if not isinstance(device, Pointer) or not isinstance(getattr(array, "dtype", 0), np.dtype):
+        if not isinstance(device, Pointer):
             raise _NoPlan
         element = device.target
-        yield from self._dtype(name, array.dtype)
-        yield from _aligned(_address(name, array), element)
+        self._dtype()
+        self._aligned(element, ["ptr"], ["data", "ptr"])
         if self._strides:
-            yield f"{name}.shape == {view.shape} and {name}.strides == {view.strides}"
+            self._unchanged(Op.EQUAL, ["shape"])
+            self._unchanged(Op.EQUAL, ["strides"])
             return
-        if hasattr(array, "_c_contiguous"):  # CuPy makes a new object for each use of `flags`
-            yield f"{name}._c_contiguous"
-        elif hasattr(getattr(array, "flags", None), "c_contiguous"):
-            yield f"{name}.flags.c_contiguous"
-        else:
-            raise _NoPlan
+        # CuPy makes a new object for each use of `flags`.
+        self._unchanged(Op.SAME, ["_c_contiguous"], ["flags", "c_contiguous"])
         is_numbers = isinstance(view.element, Scalar) and memory.is_aggregate(element)
         if not memory.is_untyped(element) and (is_numbers or view.element.size != element.size):
-            yield _same_rows(name, view, element)
+            self._rows(view.shape, max(1, element.size // view.element.size))
 
-    def _dtype(self, name: str, dtype: np.dtype[Any]) -> Iterator[str]:
+    def _rows(self, shape: Sequence[int], count: int) -> None:
+        """`count` of the array's numbers make up each of the kernel's elements."""
+        self._unchanged(Op.EQUAL, ["ndim"])
+        if len(shape) == 1:
+            self._follow(["shape", 0])
+            self._step(Op.MULTIPLE, count)
+            return
+        for axis in range(1 if math.prod(shape[1:]) % count == 0 else 0, len(shape)):
+            self._unchanged(Op.EQUAL, ["shape", axis])
+
+    def _dtype(self) -> None:
         """Fields can be renamed in place, which gives that dtype a new tuple of names."""
-        known = self._constant(dtype)
-        if dtype.names:
-            yield f"{name}.dtype is {known}"
-        else:
-            yield f"({name}.dtype is {known} or {name}.dtype == {known})"
+        dtype = self._follow(["dtype"])
+        if not isinstance(dtype, np.dtype):
+            raise _NoPlan
+        self._step(Op.SAME if dtype.names else Op.EQUAL, self._keep(dtype))
         for part in structured_parts(dtype):
-            yield f"{self._constant(part)}.names is {self._constant(part.names)}"
+            self._step(Op.CONSTANT, self._keep(part))
+            self._step(Op.SAME, self._keep(self._attribute(part, "names")))
 
-    def _constant(self, value: object) -> str:
-        name = f"{self._prefix}{len(self.constants)}"
-        self.constants[name] = value
-        return name
+    def _aligned(self, element: Layout, *paths_to_address: Path) -> None:
+        self._follow(*paths_to_address)
+        self._step(Op.MULTIPLE, element.align)
 
+    def _unchanged(self, op: Op, *paths: Path) -> None:
+        self._step(op, self._keep(self._follow(*paths)))
 
-def _same_rows(name: str, view: ArrayView, element: Layout) -> str:
-    """Several of the array's numbers make up each of the kernel's elements."""
-    count, rest = max(1, element.size // view.element.size), view.shape[1:]
-    if len(view.shape) == 1:
-        return f"len({name}.shape) == 1 and not {name}.shape[0] % {count}"
-    if rest and math.prod(rest) % count == 0:
-        return f"{name}.shape[1:] == {rest}"
-    return f"{name}.shape == {view.shape}"
+    def _follow(self, *paths: Path) -> Any:
+        """Fetch along the first of these paths that the argument has, and give what it holds."""
+        value = self._argument
+        path = next((each for each in paths if not each or hasattr(value, str(each[0]))), None)
+        if path is None:
+            raise _NoPlan
+        for key in path:
+            if isinstance(key, int):
+                self._step(Op.ITEM, self._keep(key))
+            value = value[key] if isinstance(key, int) else self._attribute(value, key)
+        return value
 
+    def _attribute(self, owner: object, name: str) -> Any:
+        if not hasattr(owner, name):
+            raise _NoPlan
+        found = inspect.getattr_static(type(owner), name, None)
+        if isinstance(found, types.GetSetDescriptorType):
+            self._step(Op.GETTER, self._keep(found))
+        else:
+            self._step(Op.ATTRIBUTE, self._keep(name))
+        return getattr(owner, name)
 
-def _address(name: str, argument: Any) -> str:
-    if hasattr(argument, "ptr"):  # a GPUArray or a MemoryPointer
-        return f"({name}.ptr or 0)"
-    if hasattr(getattr(argument, "data", None), "ptr"):  # CuPy's array
-        return f"{name}.data.ptr"
-    if hasattr(argument, "handle"):  # cuda.core's Buffer
-        return f"int({name}.handle)"
-    if hasattr(argument, "free") and hasattr(argument, "__int__"):  # PyCUDA's allocations
-        return f"int({name})"
-    raise _NoPlan
+    def _step(self, op: Op, first: int, second: int = 0) -> None:
+        self._words += op, first, second
 
-
-def _aligned(address: str, element: Layout) -> Iterator[str]:
-    if element.align > 1:
-        yield f"not {address} & {element.align - 1}"
+    def _keep(self, value: object) -> int:
+        self._kept.append(value)
+        return id(value)

@@ -100,7 +100,7 @@ def _by_pycuda(argument: Any, index: int) -> Sent:
         raise TypeError(f"PyCUDA has no format for the {argument.dtype} of parameter #{index}")
     if isinstance(argument, np.number | np.void):
         return Sent(np.asarray(argument))
-    if _is_a(argument, "DeviceAllocation", "PooledDeviceAllocation"):
+    if is_pycuda_allocation(argument):
         return _address(int(argument))
     if _is_a(argument, "ArgumentHandler"):  # In, Out and InOut, which keep their allocation
         return _address(int(argument.get_device_alloc()), argument.array)
@@ -113,6 +113,10 @@ def _by_pycuda(argument: Any, index: int) -> Sent:
     if hasattr(argument, "gpudata"):
         return _address(int(argument.gpudata), argument)
     raise TypeError(f"invalid type on parameter #{index} (0-based)")
+
+
+def is_pycuda_allocation(argument: object) -> bool:
+    return _is_a(argument, "DeviceAllocation", "PooledDeviceAllocation")
 
 
 def by_pycuda_format(format: str, arguments: Sequence[Any]) -> list[Sent]:

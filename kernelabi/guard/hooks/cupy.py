@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,9 +22,8 @@ _MOST_OBJECTS = 1024
 _PACKAGES = ("cupy", "cupyx")
 _PROFILER = "cupyx.profiler"  # launches the program's kernels
 _IN_CYTHON = ("_tensordot_core_int_", "feistel_bijection_choice")  # CuPy's own, with no frame
-_RECIPE = (
-    *("code", "file_path", "name", "options", "backend"),
-    *("translate_cucomplex", "jitify", "name_expressions"),
+_recipe_in = operator.itemgetter(
+    "code", "file_path", "name", "options", "backend", "translate_cucomplex", "name_expressions"
 )
 
 
@@ -35,7 +35,7 @@ def hook(cupy: Any, session: Session) -> Iterator[None]:
 
     def guarded(kernel: Any) -> GuardedKernel:
         state = kernel.__getstate__()
-        recipe = tuple(state.get(key) for key in _RECIPE)
+        recipe = _recipe_in(state)
         if recipe not in by_recipe or kernel.file_path:  # a file may have been written anew
             by_recipe[recipe] = _guarded(cupy, state, session)
         if len(by_object) >= _MOST_OBJECTS:
@@ -51,7 +51,10 @@ def hook(cupy: Any, session: Session) -> Iterator[None]:
             session.verified[LAUNCHES] += 1
         else:
             kernel.verify(args)
-        return launch(self, grid, block, args, **more) if more else launch(self, grid, block, args)
+        if self.enable_cooperative_groups:
+            return launch(self, grid, block, args, **more)
+        # This is all that CuPy's own method does, and skipping it pays for half of the guard.
+        return self.kernel(grid, block, args, **more) if more else self.kernel(grid, block, args)
 
     @functools.wraps(get_function)
     def get_guarded_function(self: Any, name: str) -> Any:

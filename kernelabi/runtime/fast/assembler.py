@@ -1,4 +1,4 @@
-"""The few things that the trampoline needs on top of llvmlite's builder.
+"""The few things that our native functions need on top of llvmlite's builder.
 
 Every value is a 64-bit word, pointers and objects too, except where a signature says otherwise.
 """
@@ -17,6 +17,10 @@ Value = Any  # an `ir.Value`, or an int that stands for a word
 
 WORD, INT, FLOAT, DOUBLE = ir.IntType(64), ir.IntType(32), ir.FloatType(), ir.DoubleType()
 _TYPES = {"w": WORD, "i": INT, "d": DOUBLE, "v": ir.VoidType()}
+
+# Where this Python keeps an object's type, a tuple's length and items, and the data of bytes.
+_TYPE, _LENGTH = object.__basicsize__ // 8 - 1, object.__basicsize__ // 8
+_ITEMS, _DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
 
 
 class Assembler:
@@ -113,6 +117,40 @@ class Assembler:
         values = [self.ir.trunc(word(value), to) for value, to in pairs]
         result = self.ir.call(self.ir.inttoptr(address, kind.as_pointer()), values)
         return self.ir.sext(result, WORD) if result.type == INT else result
+
+    def give(self, value: Value) -> None:
+        self.ir.ret(word(value))
+
+    def has_type(self, value: Value, kind: Value) -> Value:
+        return self.test(self.load(value, _TYPE), "==", kind)
+
+    def length(self, sized: Value) -> Value:
+        """That of a tuple or of bytes."""
+        return self.load(sized, _LENGTH)
+
+    def item(self, items: Value, index: Value) -> Value:
+        return self.load(self.add(items, _ITEMS), index)
+
+    def data(self, of_bytes: Value) -> Value:
+        return self.add(of_bytes, _DATA)
+
+    def integer(self, value: Value, least: Value, most: Value) -> Value:
+        """The value of a Python object, which is required to be an integer within these bounds."""
+        overflow = self.reserve(1)
+        number = self.python("PyLong_AsLongLongAndOverflow", value, overflow)
+        with self.ir.if_then(self.test(number, "==", -1), likely=False):
+            self.require(self.ir.sext(self.load(overflow, kind=INT), WORD), "==", 0)
+            self.require(self.python("PyErr_Occurred"), "==", 0)
+        self.require(least, "<=", number, "<=", most)
+        return number
+
+    def clear_error(self) -> Value:
+        """Whether all is clear. An error is Python's path's to word, but an interrupt stays."""
+        with self.ir.if_then(self.test(self.python("PyErr_Occurred"), "!=", 0), likely=False):
+            is_error = self.python("PyErr_ExceptionMatches", self.symbol("Exception"))
+            with self.ir.if_then(self.test(is_error, "!=", 0)):
+                self.python("PyErr_Clear")
+        return self.test(self.python("PyErr_Occurred"), "==", 0)
 
     def _pointer(self, address: Value, index: Value, kind: Any) -> Value:
         return self.ir.inttoptr(self.add(address, self.times(index, 8)), kind.as_pointer())

@@ -8,8 +8,13 @@ from kernelabi.devices.cuda.gateway import detour
 from kernelabi.runtime.fast import tables
 from kernelabi.runtime.launch import Accepted
 
-_MOST_PLANS = 8
+MOST_PLANS = 8
 _PATIENCE = 32  # a kernel that has missed this often is planned for only once in as many misses
+
+
+def is_worth_planning(misses: int) -> bool:
+    """A kernel that is launched only once is not worth loading LLVM for."""
+    return 1 < misses <= _PATIENCE or misses % _PATIENCE == 0
 
 
 class Launcher:
@@ -29,15 +34,14 @@ class Launcher:
     def learn(
         self, launch: Accepted, raw: tables.RawConfig, arguments: Sequence[object], epoch: int
     ) -> None:
-        """A kernel that is launched only once is not worth loading LLVM for."""
         if detour.value:  # no plan is tried during a trace or an override
             return
         self._misses += 1
-        if self._misses == 1 or (self._misses > _PATIENCE and self._misses % _PATIENCE):
+        if not is_worth_planning(self._misses):
             return
         from kernelabi.runtime.fast import native, planner
 
         if plan := planner.plan(launch, raw, arguments, epoch):
             if not self._plans:
                 self.launch = native.trampoline(self._state)
-            self._state[1] = self._plans = (plan, *self._plans[: _MOST_PLANS - 1])
+            self._state[1] = self._plans = (plan, *self._plans[: MOST_PLANS - 1])

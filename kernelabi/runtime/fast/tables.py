@@ -18,9 +18,10 @@ MAX_OBJECTS = 256
 MAX_SLOTS = 256
 MAX_BYTES = 8192  # of the buffer in which a launch's parameters are gathered
 
-# All that the trampoline calls in Python. A signature is the result and then the parameters, each
+# All that native code calls in Python. A signature is the result and then the parameters, each
 # a word, an int, a double or void.
 PYTHON_API = {
+    "PyBool_FromLong": "ww",
     "PyBuffer_Release": "vw",
     "PyErr_Clear": "v",
     "PyErr_ExceptionMatches": "iw",
@@ -32,8 +33,11 @@ PYTHON_API = {
     "PyLong_FromLongLong": "ww",
     "PyObject_GetAttr": "www",
     "PyObject_GetBuffer": "iwwi",
+    "PyObject_GetItem": "www",
+    "PyObject_RichCompareBool": "iwwi",
     "PyObject_Vectorcall": "wwwww",
     "PySequence_GetItem": "www",
+    "PySequence_Tuple": "ww",
     "Py_DecRef": "vw",
     "Py_IncRef": "vw",
 }

@@ -15,12 +15,9 @@ from llvmlite import ir
 
 from kernelabi.runtime.config import WARP
 from kernelabi.runtime.fast import tables
-from kernelabi.runtime.fast.assembler import DOUBLE, FLOAT, INT, WORD, Assembler, Value, word
+from kernelabi.runtime.fast.assembler import DOUBLE, FLOAT, Assembler, Value
 from kernelabi.runtime.fast.tables import Op, Plan, RawConfig, Step
 
-# Where this Python keeps an object's type, a tuple's length and items, and the data of bytes.
-_TYPE, _LENGTH = object.__basicsize__ // 8 - 1, object.__basicsize__ // 8
-_ITEMS, _DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
 _BUFFER_WORDS, _BUFFER_LENGTH = 10, 2  # of a `Py_buffer`, which opens with its address
 
 _MISSED = 1  # a result that is no object, as 0 is for an exception
@@ -40,8 +37,8 @@ def _dispatch(a: Assembler, attempt: Any) -> None:
     a.require(keywords, "==", 0, "<", count)
     a.require(a.ir.not_(a.ir.trunc(a.load(a.symbol("detour"), kind=ir.IntType(8)), ir.IntType(1))))
     plans = a.python("PySequence_GetItem", state, 1)
-    with a.loop(0, a.load(plans, _LENGTH)) as index:
-        table = a.add(_item(a, _item(a, plans, index), 0), _DATA)
+    with a.loop(0, a.length(plans)) as index:
+        table = a.data(a.item(a.item(plans, index), 0))
         result = a.ir.call(attempt, [table, arguments, count])
         with a.ir.if_then(a.test(result, "!=", _MISSED), likely=True):
             a.python("Py_DecRef", plans)
@@ -87,31 +84,31 @@ class _Attempt:
         self._leave(self._launch(offsets))
 
         a.ir.position_at_end(a.miss)
-        self._leave(self._forgive())
+        self._leave(a.pick(a.clear_error(), _MISSED, 0))
 
     def plan(self, field: str) -> Value:
         return self.a.load(self.table, Plan._fields.index(field))
 
     def _read_config(self, raw: Value) -> None:
         a, none = self.a, self.a.symbol("None")
-        is_long = _has_type(a, raw, a.symbol("RawConfig"))
-        a.require(a.ir.or_(is_long, _has_type(a, raw, a.symbol("tuple"))))
-        length = a.load(raw, _LENGTH)
+        is_long = a.has_type(raw, a.symbol("RawConfig"))
+        a.require(a.ir.or_(is_long, a.has_type(raw, a.symbol("tuple"))))
+        length = a.length(raw)
         a.require(2, "<=", length, "<=", a.pick(is_long, len(RawConfig._fields), 4))
 
         def part(name: str, default: Value) -> Value:
             index, value = RawConfig._fields.index(name), a.variable(default)
             with a.ir.if_then(a.test(index, "<", length)):
-                a.set(value, _item(a, raw, index))
+                a.set(value, a.item(raw, index))
             return a.get(value)
 
         a.store(part("stream", none), self.objects, tables.STREAM)
         a.store(part("device", none), self.objects, tables.DEVICE)
         self.shared_bytes, given = a.variable(0), part("shared_bytes", 0)
         with a.ir.if_then(a.test(given, "!=", 0)):
-            a.set(self.shared_bytes, self._integer(given, 0, _MOST_LENGTH))
-        is_forall = a.ir.and_(is_long, a.test(_item(a, raw, 1), "==", none))
-        self._read_shape(_item(a, raw, 0), _item(a, raw, 1), is_forall)
+            a.set(self.shared_bytes, a.integer(given, 0, _MOST_LENGTH))
+        is_forall = a.ir.and_(is_long, a.test(a.item(raw, 1), "==", none))
+        self._read_shape(a.item(raw, 0), a.item(raw, 1), is_forall)
 
     def _read_shape(self, grid: Value, block: Value, is_forall: Value) -> None:
         a = self.a
@@ -120,7 +117,7 @@ class _Attempt:
             with forall:
                 a.require(self.plan("forall_shared_bytes"), "==", a.get(self.shared_bytes))
                 a.require(0, "<", best := self.plan("forall_block"))
-                a.set(wanted, threads := self._integer(grid, 1, _MOST_BLOCKS))
+                a.set(wanted, threads := a.integer(grid, 1, _MOST_BLOCKS))
                 warps, least = a.round_up(threads, WARP), self.plan("least_block_x")
                 size = a.pick(a.test(warps, "<", best), warps, best)
                 size = a.pick(a.test(size, "<", least), least, size)
@@ -142,14 +139,14 @@ class _Attempt:
 
     def _read_extents(self, given: Value, extents: list[Value]) -> None:
         a = self.a
-        with a.ir.if_else(_has_type(a, given, a.symbol("tuple"))) as (several, one):
+        with a.ir.if_else(a.has_type(given, a.symbol("tuple"))) as (several, one):
             with several:
-                a.require(1, "<=", length := a.load(given, _LENGTH), "<=", 3)
+                a.require(1, "<=", length := a.length(given), "<=", 3)
                 for axis, extent in enumerate(extents):
                     with a.ir.if_then(a.test(axis, "<", length)):
-                        a.set(extent, self._integer(_item(a, given, axis), 1, _MOST_LENGTH))
+                        a.set(extent, a.integer(a.item(given, axis), 1, _MOST_LENGTH))
             with one:
-                a.set(extents[0], self._integer(given, 1, _MOST_LENGTH))
+                a.set(extents[0], a.integer(given, 1, _MOST_LENGTH))
 
     def _step(self, step: Value) -> None:
         a = self.a
@@ -157,7 +154,7 @@ class _Attempt:
             a.load(step, i) for i in range(len(Step._fields))
         )
         value, target = a.load(self.objects, source), a.add(self.buffer, target)
-        a.require(a.ir.or_(_has_type(a, value, kind), a.test(kind, "==", 0)))
+        a.require(a.ir.or_(a.has_type(value, kind), a.test(kind, "==", 0)))
         done, cases = a.block(), a.ir.switch(op, a.miss)
         for each in Op:
             cases.add_case(int(each), case := a.block())
@@ -173,7 +170,7 @@ class _Attempt:
         a = self.a
 
         def record(index: Value) -> Value:
-            return a.load(a.add(value, _DATA), index)
+            return a.load(a.data(value), index)
 
         match op:
             case Op.SAME:
@@ -194,7 +191,7 @@ class _Attempt:
                     with empty:
                         self._fetched(self._call(first, value))
             case Op.INTEGER:
-                return self._integer(value, first, second)
+                return a.integer(value, first, second)
             case Op.FLOAT32:
                 return self._narrowed(self._float(value))
             case Op.FLOAT64:
@@ -202,7 +199,7 @@ class _Attempt:
             case Op.BYTES:
                 self._copy_bytes(value, first, target)
             case Op.SHARED:
-                length = self._integer(value, 0, _MOST_LENGTH)
+                length = a.integer(value, 0, _MOST_LENGTH)
                 offset = a.round_up(a.get(self.shared_bytes), first)
                 a.set(self.shared_bytes, end := a.add(offset, a.times(length, second)))
                 a.require(end, "<=", _MOST_LENGTH)
@@ -232,15 +229,6 @@ class _Attempt:
     def _call(self, function: Value, argument: Value) -> Value:
         self.a.store(argument, arguments := self.a.reserve(1))
         return self.a.python("PyObject_Vectorcall", function, arguments, 1, 0)
-
-    def _integer(self, value: Value, least: Value, most: Value) -> Value:
-        a, overflow = self.a, self.a.reserve(1)
-        number = a.python("PyLong_AsLongLongAndOverflow", value, overflow)
-        with a.ir.if_then(a.test(number, "==", -1), likely=False):
-            a.require(a.ir.sext(a.load(overflow, kind=INT), WORD), "==", 0)
-            a.require(a.python("PyErr_Occurred"), "==", 0)
-        a.require(least, "<=", number, "<=", most)
-        return number
 
     def _float(self, value: Value) -> Value:
         a = self.a
@@ -310,26 +298,8 @@ class _Attempt:
         a.python("Py_IncRef", none := a.symbol("None"))
         return none
 
-    def _forgive(self) -> Value:
-        """An error in a step is the Python path's to word, but an interrupt has to get through."""
-        a = self.a
-        with a.ir.if_then(a.test(a.python("PyErr_Occurred"), "!=", 0)):
-            is_error = a.python("PyErr_ExceptionMatches", a.symbol("Exception"))
-            with a.ir.if_then(a.test(is_error, "==", 0)):
-                self._leave(word(0))
-            a.python("PyErr_Clear")
-        return word(_MISSED)
-
     def _leave(self, result: Value) -> None:
         a = self.a
         with a.loop(self.first_fetched, a.get(self.object_count)) as index:
             a.python("Py_DecRef", a.load(self.objects, index))
         a.ir.ret(result)
-
-
-def _item(a: Assembler, items: Value, index: Value) -> Value:
-    return a.load(a.add(items, _ITEMS), index)
-
-
-def _has_type(a: Assembler, value: Value, kind: Value) -> Value:
-    return a.test(a.load(value, _TYPE), "==", kind)
