@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex
+from typing import SupportsIndex, SupportsInt, cast
 
 import numpy as np
 
-from kernelabi.abi.kinds import Kind, Value
+from kernelabi.abi.kinds import Kind, RawPointer, Value
+from kernelabi.abi.waiver import reinterpret
 from kernelabi.binaries import costs
 from kernelabi.cupy import current
 from kernelabi.cupy.recipe import Backend, Recipe
@@ -75,7 +76,7 @@ class RawKernel:
             )
         kernel, device = self.kernel, current.device(args)
         kinds = [parameter.kind for parameter in kernel.signature.parameters]
-        arguments = list(map(_by_value, args, kinds)) if len(args) == len(kinds) else args
+        arguments = list(map(_as_cupy_takes, args, kinds)) if len(args) == len(kinds) else args
         queue = current.stream(device) if stream is None else stream
         cooperative = self.enable_cooperative_groups
         config = LaunchConfig(grid, block, queue, shared_mem, device, cooperative=cooperative)
@@ -176,10 +177,15 @@ class RawKernel:
         return costs.of(self._entry.image.code, self._arch)[self.kernel.signature.entry]
 
 
-def _by_value(argument: object, kind: Kind) -> object:
-    """CuPy passes a numpy array of one element by value."""
+def _as_cupy_takes(argument: object, kind: Kind) -> object:
+    """A numpy array of one element is a value, and an integer for a pointer is an address."""
     if isinstance(kind, Value) and isinstance(argument, np.ndarray) and argument.size == 1:
         return argument.reshape(())
+    if isinstance(kind, RawPointer):
+        if type(argument).__name__ == "MemoryPointer":
+            return reinterpret(int(cast(SupportsInt, argument)))
+        if type(argument) is int or isinstance(argument, np.int64 | np.uint64):
+            return reinterpret(argument)
     return argument
 
 

@@ -68,8 +68,8 @@ def carray_tail(array: Any) -> bytes:
 
 
 def by_cuda_core(argument: Any) -> Sent:
-    if argument is None or _is_a(argument, "Buffer"):
-        return _address(0 if argument is None else int(argument.handle))
+    if _is_a(argument, "Buffer"):
+        return _address(int(argument.handle))
     if isinstance(argument, np.number | np.bool_):
         return Sent(np.asarray(argument))
     if isinstance(argument, int | float | complex):

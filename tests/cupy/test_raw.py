@@ -153,6 +153,12 @@ def test_what_cannot_be_honoured_is_refused_by_name(attempt, name):
         attempt()
 
 
+def test_an_integer_for_a_pointer_is_an_address():
+    x = ka.to_device(np.ones(2, np.float32))
+    RawKernel(SCALE, "scale", ("-DBIAS=0",))((1,), (2,), (int(x.ptr), 3, 2))
+    assert x.to_numpy().tolist() == [3, 3]
+
+
 def test_a_lone_argument_needs_its_comma(module):
     with pytest.raises(ka.LaunchError, match=r"\(x,\)"):
         module.get_function("reverse")((1,), (1,), (np.zeros(1, np.int32)))

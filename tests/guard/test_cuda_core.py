@@ -33,7 +33,7 @@ def compiled(core, target="cubin", **options):
 
 
 def launch(core, kernel, *arguments):
-    core.launch(core.Device().default_stream, core.LaunchConfig(1, 4), kernel, *arguments)
+    core.launch(core.Device().default_stream, core.LaunchConfig(grid=1, block=4), kernel, *arguments)
 
 
 def test_numbers_are_judged_as_cuda_core_sends_them(core, session):
@@ -55,7 +55,7 @@ def test_a_template_is_found_by_its_name_expression(core, session):
 
 
 def test_a_kernel_is_followed_through_a_linker(core, session):
-    code = compiled(core, "ptx", relocatable_device_code=True)
+    code = compiled(core, relocatable_device_code=True)
     options = core.LinkerOptions(arch=f"sm_{core.Device().arch}")
     linked = core.Linker(code, options=options).link("cubin")
     with pytest.raises(ka.AbiError, match="takes_long"):
@@ -89,7 +89,7 @@ def test_the_bytes_that_the_guard_expects_are_those_that_cuda_core_sends(core, d
 def test_a_launch_in_a_graph_is_verified(core, session):
     from cuda.core.graph import GraphDefinition
 
-    kernel, config = compiled(core).get_kernel("takes_long"), core.LaunchConfig(1, 1)
+    kernel, config = compiled(core).get_kernel("takes_long"), core.LaunchConfig(grid=1, block=1)
     graph = GraphDefinition()
     node = graph.launch(config, kernel, 1)
     for where in (graph, node):

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelabi as ka
@@ -238,13 +238,13 @@ def test_the_bytes_that_the_guard_expects_are_those_that_cupy_sends(cp, driver):
     others = [None, np.ones(1, PAIR), cp.empty(3, "f4"), cp.empty(3, "f4")[1:].data]
     takes_long = cp.RawKernel(SOURCE, "takes_long")
 
-    @settings(max_examples=60)
-    @given(numbers | scalars | st.sampled_from(range(len(others))).map(others.__getitem__))
     def agree(value):
         takes_long.kernel(*ONE, (value,))
         assert driver.last_launch().parameters.startswith(sending.by_cupy(value).data)
 
-    agree()
+    given(numbers | scalars)(agree)()
+    for value in others:
+        agree(value)
     view = cp.empty((3, 4), "f4")[:, ::2]
     kernel(cp, "takes_View")(*ONE, (view,))
     assert driver.last_launch().parameters[8:] == sending.carray_tail(view)
