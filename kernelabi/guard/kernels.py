@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kernelabi import cxx
 from kernelabi.abi.signature import Signature
+from kernelabi.binaries import files
 from kernelabi.cxx import options
 from kernelabi.errors import AbiError
 from kernelabi.guard import judging, plans, sending
@@ -33,6 +35,15 @@ def compiled(make: Callable[[], Module]) -> Module | Unreadable:
         return make()
     except Exception as error:
         return Unreadable(f"kernelabi cannot read its module.\n{error}")
+
+
+def built(image: str | os.PathLike[str] | bytes) -> Module | Unreadable:
+    """A file or bytes of PTX, a cubin or a fatbin, in which `kernelabi build` leaves tables."""
+    if not isinstance(image, bytes):
+        return compiled(lambda: Module.load(image))
+    if b"\0" in image.rstrip(b"\0"):
+        return compiled(lambda: Module(files.read(image, "The module")))
+    return compiled(lambda: Module.from_ptx(image.decode()))
 
 
 def signature_in(module: Module | Unreadable, name: str) -> Signature | Unreadable:

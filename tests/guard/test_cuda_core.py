@@ -33,7 +33,9 @@ def compiled(core, target="cubin", **options):
 
 
 def launch(core, kernel, *arguments):
-    core.launch(core.Device().default_stream, core.LaunchConfig(grid=1, block=4), kernel, *arguments)
+    core.launch(
+        core.Device().default_stream, core.LaunchConfig(grid=1, block=4), kernel, *arguments
+    )
 
 
 def test_numbers_are_judged_as_cuda_core_sends_them(core, session):

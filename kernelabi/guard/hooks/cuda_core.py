@@ -23,7 +23,6 @@ from kernelabi.runtime.module import Module
 
 T = TypeVar("T")
 
-_NOT_FOLLOWED = Unreadable("It was not compiled from C++ by a Program under the guard.")
 # The options that decide what a source means. Others write files, or choose the form of the code.
 _OF_MEANING = re.compile(
     r"--?(arch|std|(un)?define-macro|include-path|pre-include|relocatable-device-code"
@@ -64,8 +63,8 @@ def hook(core: Any, session: Session) -> Iterator[None]:
     def began_linking(_: None, linker: Any, *codes: Any) -> None:
         _modules.put(linker, [module for code in codes for module in _modules_of(code)])
 
-    def linked(code: Any, linker: Any) -> None:
-        _modules.put(code, _modules.get(linker) or [_NOT_FOLLOWED])
+    def linked(code: Any, linker: Any, target_type: Any) -> None:
+        _modules.put(code, _modules.get(linker) or [kernels.MADE_EARLIER])
 
     def got_kernel(kernel: Any, code: Any, name: str | bytes) -> None:
         found = [kernels.signature_in(module, os.fsdecode(name)) for module in _modules_of(code)]
@@ -84,7 +83,7 @@ def hook(core: Any, session: Session) -> Iterator[None]:
         _followed(core.Program, "__init__", began, "code", "code_type", "options"),
         _followed(core.Program, "compile", compiled, "target_type", "name_expressions"),
         _followed(core.Linker, "__init__", began_linking),
-        _followed(core.Linker, "link", lambda code, linker, *_: linked(code, linker)),
+        _followed(core.Linker, "link", linked, "target_type"),
         _followed(core.ObjectCode, "get_kernel", got_kernel, "name"),
         patching.rebound(launch, verified_launch),
     ):
@@ -137,12 +136,7 @@ def _followed(
 
 
 def _modules_of(code: Any) -> Sequence[Module | Unreadable]:
-    return _modules.get(code) or _modules.put(code, [kernels.compiled(lambda: _built(code.code))])
-
-
-def _built(image: str | bytes) -> Module:
-    """A file or bytes that `kernelabi build` made, which carry their tables."""
-    return Module.from_ptx(image.decode()) if isinstance(image, bytes) else Module.load(image)
+    return _modules.get(code) or _modules.put(code, [kernels.built(code.code)])
 
 
 def _module(core: Any, names: Sequence[Any], code: Any, code_type: Any, options: Any) -> Module:

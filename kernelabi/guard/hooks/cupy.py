@@ -75,13 +75,12 @@ def _guarded(cupy: Any, state: dict[str, Any], session: Session) -> GuardedKerne
     is_cupys = kernels.is_called_by(*_PACKAGES) and not kernels.is_called_by(_PROFILER)
     if is_cupys or any(own in name for own in _IN_CYTHON):
         return GuardedKernel(session, judging.CUPY, name, None)
-    module = kernels.compiled(lambda: _module(cupy, state))
+    path = state["file_path"]
+    module = kernels.built(path) if path else kernels.compiled(lambda: _module(cupy, state))
     return GuardedKernel(session, judging.CUPY, name, kernels.signature_in(module, name))
 
 
 def _module(cupy: Any, state: dict[str, Any]) -> Module:
-    if state["file_path"]:
-        return Module.load(state["file_path"])
     source = dialects.cupy_source(
         state["code"],
         state["options"],

@@ -20,8 +20,9 @@ from kernelabi.guard.session import Session
 from kernelabi.runtime.module import Module
 
 _MARK = "_kernelabi"  # in the `__dict__` of a module or a function
-_NO_SOURCE = Unreadable("Its module was not made by SourceModule or from a file under the guard.")
+_NO_SOURCE = Unreadable("Its module was linked at run time, or made before the guard began.")
 _UNMARKED = ("a PyCUDA function", kernels.MADE_EARLIER)
+_LOADERS = {"module_from_file": "filename", "module_from_buffer": "buffer"}
 # Each way to launch, and how many of its arguments come before the kernel's.
 _CALLS = {"__call__": 0, "prepared_call": 2, "prepared_timed_call": 2, "prepared_async_call": 3}
 
@@ -57,8 +58,9 @@ def _module(given: dict[str, Any]) -> Module:
 
 @contextlib.contextmanager
 def hook_driver(driver: Any, session: Session) -> Iterator[None]:
-    get_function, module_from_file = driver.Module.get_function, driver.module_from_file
+    get_function = driver.Module.get_function
     known: dict[tuple[object, ...], GuardedKernel] = {}
+    signatures: list[object] = []  # so that no id in a key is ever reused
 
     def guarded(function: Any, format: str | None) -> GuardedKernel:
         signature: Signature | Unreadable | None
@@ -75,10 +77,14 @@ def hook_driver(driver: Any, session: Session) -> Iterator[None]:
         vars(function)[_MARK] = name, signature
         return function
 
-    def marked_module_from_file(filename: str) -> Any:
-        module = module_from_file(filename)
-        vars(module)[_MARK] = kernels.compiled(lambda: Module.load(filename))
-        return module
+    def marking(load: Callable[..., Any], keyword: str) -> Callable[..., Any]:
+        def load_and_mark(*args: Any, **kwargs: Any) -> Any:
+            module = load(*args, **kwargs)
+            if not kernels.is_called_by("pycuda"):  # `SourceModule` marks its own
+                vars(module)[_MARK] = kernels.built(args[0] if args else kwargs[keyword])
+            return module
+
+        return load_and_mark
 
     def verifying(call: Callable[..., Any], leading: int) -> Callable[..., Any]:
         @functools.wraps(call)
@@ -93,10 +99,11 @@ def hook_driver(driver: Any, session: Session) -> Iterator[None]:
 
         return verified_call
 
-    signatures: list[object] = []  # so that no id in a key is ever reused
     with contextlib.ExitStack() as stack:
         stack.enter_context(patching.replaced(driver.Module, "get_function", get_marked_function))
-        stack.enter_context(patching.rebound(module_from_file, marked_module_from_file))
+        for name, keyword in _LOADERS.items():
+            load = getattr(driver, name)
+            stack.enter_context(patching.rebound(load, marking(load, keyword)))
         for name, leading in _CALLS.items():
             call = verifying(getattr(driver.Function, name), leading)
             stack.enter_context(patching.replaced(driver.Function, name, call))
