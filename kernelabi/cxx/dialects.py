@@ -40,7 +40,7 @@ def cupy_source(
     if translate_cucomplex:
         code = _CUCOMPLEX.sub("#include <cupy/cuComplex_bridge.h>", code)
         flags += ("-include", "cupy/complex.cuh")
-    folders = (str(BUNDLED_HEADERS), *installed_cupy_headers())
+    folders = (str(BUNDLED_HEADERS), *installed_cupy_headers(), str(BUNDLED_HEADERS / "fallback"))
     if backend == "nvcc":  # "auto" needs nvcc only for what NVRTC cannot do
         return Source(code, None, (*flags, *_LIKE_NVCC), folders, arch, "auto")
     flags += ("-default-device",)

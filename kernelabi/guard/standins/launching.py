@@ -13,6 +13,7 @@ from typing import SupportsIndex
 
 from kernelabi.devices import protocol
 from kernelabi.errors import DeviceFault, DriverError, LaunchError
+from kernelabi.guard.sending import Sent
 from kernelabi.guard.standins import memory, mode
 from kernelabi.nvidia.assemble import assemble
 from kernelabi.nvidia.cubin import Resources
@@ -65,13 +66,13 @@ class LoadedKernel:
         block: Sequence[SupportsIndex],
         shared_bytes: SupportsIndex,
         values: Sequence[bytes],
-        addresses: Sequence[tuple[int, int] | None] = (),
+        sent: Sequence[Sent] = (),
         *,
         cooperative: bool = False,
     ) -> None:
         """Run to the end, so that a fault is raised at the line that launched the kernel.
 
-        `addresses` gives the address and size of each argument that is an array, to name it.
+        `values` are the bytes for each parameter. `sent` lets a fault name the arrays.
         """
         cpu, signature = memory.cpu(), self._entry.signature
         try:
@@ -91,8 +92,11 @@ class LoadedKernel:
         # The driver reads what each parameter holds, however much or little it was given.
         fitted = zip(values, self.parameters, strict=False)
         data = [value[: each.size].ljust(each.size, b"\0") for value, each in fitted]
-        named = zip(signature.parameters, addresses, strict=False)
-        loans = [protocol.Loan(parameter.name, *span, None) for parameter, span in named if span]
+        loans = [
+            protocol.Loan(parameter.name, int(each.value), each.array.nbytes, None)
+            for parameter, each in zip(signature.parameters, sent, strict=False)
+            if hasattr(each.array, "flags") and each.array.flags.forc
+        ]
         shape = config.grid, config.block, config.shared_bytes
         self.function.launch(
             protocol.Launch(*shape, None, cooperative, mode.sanitizing, data, loans)
@@ -109,11 +113,6 @@ def variable(module: Module, symbol: str) -> tuple[int, int]:
     if symbol not in declared:
         raise _not_found(symbol, list(module.globals))
     return module._image.program(memory.cpu()).variable(symbol)
-
-
-def span(array: memory.Host) -> tuple[int, int] | None:
-    """The bytes of an array, unless a kernel that is given its address would reach others too."""
-    return (memory.address_of(array), array.nbytes) if array.flags.forc else None
 
 
 def invalid_value(message: str) -> DriverError:

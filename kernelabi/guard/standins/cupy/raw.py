@@ -12,7 +12,6 @@ from kernelabi.errors import CompileError
 from kernelabi.guard import recipes, sending
 from kernelabi.guard.standins import hardware, launching
 from kernelabi.guard.standins.cupy import errors, pools, streams
-from kernelabi.guard.standins.cupy.array import ndarray
 from kernelabi.runtime import module as modules
 
 _ATTRIBUTES = """max_threads_per_block shared_size_bytes const_size_bytes local_size_bytes num_regs
@@ -67,14 +66,13 @@ class Function:
             _fit_resident(blocks, threads[0] * threads[1] * threads[2], int(shared_mem))
         sent = [sending.by_cupy(argument) for argument in args]
         values = [s.data + (b"" if s.array is None else sending.carray_tail(s.array)) for s in sent]
-        spans = [launching.span(a._host) if isinstance(a, ndarray) else None for a in args]
         with launching.raising(errors._of_driver):
             self._kernel.launch(
                 blocks,
                 threads,
                 int(shared_mem),
                 values,
-                spans,
+                sent,
                 cooperative=enable_cooperative_groups,
             )
 

@@ -1,0 +1,162 @@
+"""`pycuda.driver`'s modules and functions. They pack as PyCUDA does, and check no more than it."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from kernelabi.guard import sending
+from kernelabi.guard.standins import hardware, launching
+from kernelabi.guard.standins.missing import unsupported
+from kernelabi.guard.standins.pycuda import contexts, errors, transfers
+from kernelabi.runtime import module as modules
+
+_ARCHITECTURE = 10 * hardware.CAPABILITY[0] + hardware.CAPABILITY[1]
+
+
+class Module:
+    def __init__(self, compiled: modules.Module) -> None:
+        contexts._require_context()
+        self._compiled = compiled
+        self._kernels: dict[str, launching.LoadedKernel] = {}  # each keeps its attributes
+
+    def get_function(self, name: str) -> Function:
+        if name not in self._kernels:
+            with launching.raising(errors._of_driver):
+                self._kernels[name] = launching.LoadedKernel(self._compiled, name)
+        return Function(self._kernels[name])
+
+    def get_global(self, name: str) -> tuple[int, int]:
+        with launching.raising(errors._of_driver):
+            return launching.variable(self._compiled, name)
+
+    def get_texref(self, name: str) -> NoReturn:
+        raise unsupported("pycuda.driver.Module.get_texref")
+
+    def get_surfref(self, name: str) -> NoReturn:
+        raise unsupported("pycuda.driver.Module.get_surfref")
+
+
+def module_from_file(filename: str) -> Module:
+    return Module(modules.Module.load(filename, allow_unverified=True))
+
+
+def module_from_buffer(
+    buffer: bytes, options: object = (), message_handler: object = None
+) -> Module:
+    if b".version" not in buffer or b"\0" in buffer.rstrip(b"\0"):
+        raise unsupported("pycuda.driver.module_from_buffer, for anything but PTX,")
+    return Module(modules.Module.from_ptx(buffer.decode(), allow_unverified=True))
+
+
+class Function:
+    arg_format: str
+
+    def __init__(self, kernel: launching.LoadedKernel) -> None:
+        self._kernel = kernel
+
+    def __call__(
+        self,
+        *args: object,
+        grid: Sequence[int] = (1, 1),
+        block: Sequence[int] | None = None,
+        shared: int = 0,
+        stream: contexts.Stream | None = None,
+        texrefs: Sequence[object] = (),
+        time_kernel: bool = False,
+        **others: object,
+    ) -> float | None:
+        if others:
+            raise ValueError(f"extra keyword arguments: {','.join(others)}")
+        if block is None:
+            raise ValueError("must specify block size")
+        sent = sending.by_pycuda(args)
+        handlers = [each for each in args if isinstance(each, transfers.ArgumentHandler)]
+        for handler in handlers:
+            handler.pre_call(stream)
+        seconds = self._launch(grid, block, sent, shared)
+        for handler in handlers:
+            handler.post_call(stream)
+        return seconds if time_kernel else None
+
+    def prepare(self, arg_types: Iterable[Any], texrefs: object = None) -> Self:
+        self.arg_format = "".join(map(_format_of, arg_types))
+        return self
+
+    def prepared_call(self, grid: Any, block: Any, *args: object, shared_size: int = 0) -> None:
+        self._launch(grid, block, sending.by_pycuda_format(self.arg_format, args), shared_size)
+
+    def prepared_async_call(
+        self, grid: Any, block: Any, stream: object, *args: object, shared_size: int = 0
+    ) -> None:
+        self._launch(grid, block, sending.by_pycuda_format(self.arg_format, args), shared_size)
+
+    def prepared_timed_call(
+        self, grid: Any, block: Any, *args: object, shared_size: int = 0
+    ) -> Callable[[], float]:
+        sent = sending.by_pycuda_format(self.arg_format, args)
+        seconds = self._launch(grid, block, sent, shared_size)
+        return lambda: seconds
+
+    def _launch(
+        self, grid: Sequence[int], block: Sequence[int], sent: Sequence[sending.Sent], shared: int
+    ) -> float:
+        contexts._require_context()
+        if not isinstance(grid, tuple) or not isinstance(block, tuple) or len(block) != 3:
+            raise TypeError("`grid` is a tuple of up to three integers, and `block` one of three")
+        buffer, values, end = sending.packed(sent), [], 0
+        for parameter in self._kernel.parameters:
+            start = end + -end % parameter.align
+            end = start + parameter.size
+            values.append(buffer[start:end])
+        if len(buffer) > end:
+            raise errors.LaunchError(
+                f"cuLaunchKernel failed: too many resources requested for launch. The arguments "
+                f"have {len(buffer)} bytes, and the kernel's parameters {end}."
+            )
+        extents = [[operator.index(each) for each in part] for part in (grid or (1,), block)]
+        began = time.perf_counter()
+        with launching.raising(errors._of_driver):
+            self._kernel.launch(extents[0], extents[1], shared, values, sent)
+        return time.perf_counter() - began
+
+    max_threads_per_block = property(lambda self: self._kernel.function.max_threads)
+    shared_size_bytes = property(lambda self: self._kernel.function.static_shared_bytes)
+    const_size_bytes = property(lambda self: self._kernel.constant_bytes)
+    local_size_bytes = property(lambda self: self._kernel.resources.stack_bytes)
+    num_regs = property(lambda self: self._kernel.resources.registers)
+    max_dynamic_shared_size_bytes = property(lambda self: self._kernel.dynamic_shared_limit)
+    ptx_version = binary_version = _ARCHITECTURE
+    cache_mode_ca = 0
+    preferred_shared_memory_carveout = -1
+
+    def get_attribute(self, attribute: enum.IntEnum) -> int:
+        return int(getattr(self, attribute.name.lower()))
+
+    def set_attribute(self, attribute: enum.IntEnum, value: int) -> None:
+        with launching.raising(errors._of_driver):
+            if attribute.name == "MAX_DYNAMIC_SHARED_SIZE_BYTES":
+                self._kernel.dynamic_shared_limit = value
+            elif attribute.name != "PREFERRED_SHARED_MEMORY_CARVEOUT":  # which is only a hint
+                raise launching.invalid_value(f"{attribute.name} can only be read.")
+
+    def set_cache_config(self, config: int) -> None:
+        pass
+
+    set_shared_config = set_cache_config
+
+
+def _format_of(arg_type: Any) -> str:
+    if isinstance(arg_type, str):
+        return arg_type
+    if isinstance(arg_type, np.dtype) or (
+        isinstance(arg_type, type) and issubclass(arg_type, np.number)
+    ):
+        dtype = np.dtype(arg_type)
+        return f"{dtype.itemsize}s" if dtype.char == "V" else dtype.char
+    return np.dtype(np.uintp).char

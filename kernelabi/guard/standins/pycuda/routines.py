@@ -1,0 +1,141 @@
+"""The functions of `pycuda.gpuarray`, and its vector types."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelabi.guard.standins.pycuda import tools, transfers
+from kernelabi.guard.standins.pycuda.gpuarray import GPUArray, _apply, to_gpu
+
+
+class vec:
+    """Has `float3`, `make_float3` and so on."""
+
+
+def _make(dtype: np.dtype[Any], *parts: object) -> Any:
+    return np.array(parts, dtype)
+
+
+for _name, _dtype in tools._VECTORS.items():
+    setattr(vec, _name, _dtype)
+    setattr(vec, f"make_{_name}", functools.partial(_make, _dtype))
+
+
+def zeros(
+    shape: Any, dtype: Any = float, allocator: Any = transfers.mem_alloc, order: str = "C"
+) -> GPUArray:
+    return GPUArray(shape, dtype, allocator, order=order)._assign(np.zeros((), dtype))
+
+
+def ones(
+    shape: Any, dtype: Any = float, allocator: Any = transfers.mem_alloc, order: str = "C"
+) -> GPUArray:
+    return GPUArray(shape, dtype, allocator, order=order)._assign(np.ones((), dtype))
+
+
+def empty_like(other_ary: GPUArray, dtype: Any = None, order: Any = "K") -> GPUArray:
+    allocator = other_ary.allocator
+    model = np.empty_like(other_ary._host, dtype, order)
+    return GPUArray(model.shape, model.dtype, allocator, strides=model.strides)
+
+
+def zeros_like(other_ary: GPUArray, dtype: Any = None, order: Any = "K") -> GPUArray:
+    return empty_like(other_ary, dtype, order)._assign(0)
+
+
+def ones_like(other_ary: GPUArray, dtype: Any = None, order: Any = "K") -> GPUArray:
+    return empty_like(other_ary, dtype, order)._assign(1)
+
+
+def arange(*args: Any, **options: Any) -> GPUArray:
+    if args and isinstance(args[-1], np.dtype):
+        return to_gpu(np.arange(*args[:-1], dtype=args[-1], **options))
+    return to_gpu(np.arange(*args, **options))
+
+
+def take(a: GPUArray, indices: GPUArray, out: Any = None, stream: object = None) -> GPUArray:
+    return _apply(a._contiguous.ravel("K").take, indices, out=out, dtype=a.dtype)
+
+
+def concatenate(arrays: Sequence[GPUArray], axis: int = 0, allocator: object = None) -> GPUArray:
+    return to_gpu(np.ascontiguousarray(np.concatenate([each._host for each in arrays], axis)))
+
+
+def stack(arrays: Sequence[GPUArray], axis: int = 0, allocator: object = None) -> GPUArray:
+    return to_gpu(np.stack([each._host for each in arrays], axis).copy("F" if axis else "C"))
+
+
+def transpose(a: GPUArray, axes: Sequence[int] | None = None) -> GPUArray:
+    return a.transpose(axes)
+
+
+def reshape(a: GPUArray, *shape: Any, order: str = "C") -> GPUArray:
+    return a.reshape(*shape, order=order)
+
+
+def where(
+    criterion: GPUArray, then_: GPUArray, else_: GPUArray, out: Any = None, stream: object = None
+) -> GPUArray:
+    return _apply(np.where, criterion, then_, else_, out=out, dtype=then_.dtype)
+
+
+def if_positive(
+    criterion: GPUArray, then_: GPUArray, else_: GPUArray, out: Any = None, stream: object = None
+) -> GPUArray:
+    return where(criterion > 0, then_, else_, out)
+
+
+def _extreme(function: np.ufunc) -> Callable[..., GPUArray]:
+    def choose(a: Any, b: Any, out: GPUArray | None = None, stream: object = None) -> GPUArray:
+        return _apply(function, a, b, out=out, dtype=(a if isinstance(a, GPUArray) else b).dtype)
+
+    return choose
+
+
+def _logical(function: np.ufunc) -> Callable[..., GPUArray]:
+    def combine(*operands: Any, out: GPUArray | None = None, allocator: object = None) -> GPUArray:
+        first, *others = operands
+        if np.isscalar(first):
+            first = to_gpu(np.asarray(first))
+        return _apply(function, first, *others, out=out, dtype=bool)
+
+    return combine
+
+
+minimum, maximum = _extreme(np.fmin), _extreme(np.fmax)
+logical_and, logical_or, logical_not = map(
+    _logical, (np.logical_and, np.logical_or, np.logical_not)
+)
+any, all = (lambda a, **options: a.any()), (lambda a, **options: a.all())
+
+
+def sum(a: GPUArray, dtype: Any = None, stream: object = None, allocator: Any = None) -> GPUArray:
+    total = a._contiguous.sum(dtype=a.dtype if dtype is None else dtype)
+    return to_gpu(np.asarray(total), allocator or a.allocator)
+
+
+def dot(a: GPUArray, b: GPUArray, dtype: Any = None, *args: Any, **options: Any) -> GPUArray:
+    return sum(a.ravel() * b.ravel(), dtype, *args, **options)
+
+
+def min(a: GPUArray, stream: object = None) -> GPUArray:
+    return to_gpu(np.asarray(np.fmin.reduce(a._contiguous, None)))
+
+
+def max(a: GPUArray, stream: object = None) -> GPUArray:
+    return to_gpu(np.asarray(np.fmax.reduce(a._contiguous, None)))
+
+
+def _over_subset(reduce: Callable[..., GPUArray]) -> Callable[..., GPUArray]:
+    def over(subset: GPUArray, *args: Any, **options: Any) -> GPUArray:
+        return reduce(*(take(a, subset) if isinstance(a, GPUArray) else a for a in args), **options)
+
+    return over
+
+
+subset_sum, subset_dot = _over_subset(sum), _over_subset(dot)
+subset_min, subset_max = _over_subset(min), _over_subset(max)
