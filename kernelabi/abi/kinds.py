@@ -313,9 +313,12 @@ class Undescribed(Kind):
         raise site.refusal(f"No host value can be checked against it: {self.reason}.", fix)
 
 
+BYTES = "bytes"  # the name of an unverified parameter's type, unless a symbol spells it
+
+
 @dataclass(frozen=True)
 class Unverified(Kind):
-    """A `.param` of PTX that has no table. Only its size is known."""
+    """A `.param` of a kernel that has no table. Only its size is known."""
 
     element: Layout
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from kernelabi import ptx
 from kernelabi.abi import encoding
-from kernelabi.abi.kinds import Parameter, Unverified
+from kernelabi.abi.kinds import BYTES, Parameter, Unverified
 from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Variable
 from kernelabi.errors import TableError
 from kernelabi.ptx import syntax
@@ -56,7 +56,7 @@ class Tables:
                 Unverified(
                     Scalar("float", each.size, each.align)
                     if each.type in ("f32", "f64") and each.size <= 8
-                    else Opaque(each.size, each.align, "bytes")
+                    else Opaque(each.size, each.align, BYTES)
                 ),
             )
             for each in declared.parameters

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kernelabi.abi import table
-from kernelabi.abi.kinds import Parameter, Unverified
+from kernelabi.abi.kinds import BYTES, Parameter, Unverified
 from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Storage, Variable
 from kernelabi.abi.table import Tables
 from kernelabi.artifact import Artifact
@@ -20,6 +20,7 @@ from kernelabi.binaries.files import Binary
 from kernelabi.dwarf import symbols
 from kernelabi.errors import BinaryError, TableError
 from kernelabi.nvidia.cubin import Cubin, Placement
+from kernelabi.ptx import syntax
 from typelayout import Layout, Opaque, Scalar
 
 _FLOATS = {("float", 4), ("double", 8)}
@@ -99,7 +100,9 @@ def _of_ptx(text: str) -> Tables:
     for entry in tables.module.entries:
         bare = tables.unverified(entry)
         entries[entry] = _outline(entry, [p.kind.layout for p in bare.parameters], bare.limits)
-    storage = {name: Storage(v.space, v.size) for name, v in tables.module.variables.items()}
+    assert isinstance(tables.module, syntax.Module)
+    defined = (each for each in tables.module.variables.values() if each.linkage != "extern")
+    storage = {each.name: Storage(each.space, each.size) for each in defined}
     return replace(tables, module=Declarations(tables.module.target, entries, storage))
 
 
@@ -107,7 +110,7 @@ def _of_cubin(cubin: Cubin) -> Tables:
     entries = {
         entry: _outline(
             entry,
-            [Opaque(size, math.gcd(offset, size, 8), "bytes") for offset, size in cost.parameters],
+            [Opaque(size, math.gcd(offset, size, 8), BYTES) for offset, size in cost.parameters],
             LaunchLimits.of_bounds(*cubin.bounds(entry)),
         )
         for entry, cost in cubin.entries.items()

@@ -25,9 +25,11 @@ _C_DIALECTS = {0x01, 0x02, 0x0C, 0x1D, 0x2C}  # those in which a function needs 
 
 
 class HostReader(LayoutReader):
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, hides_private_types: bool = False) -> None:
+        """A private struct is one that callers see declared, and that a source file defines."""
         super().__init__()
         self._index = index
+        self._hides_private_types = hides_private_types
 
     def layout(self, die: Die, spellings: Spellings = ()) -> Layout:
         try:
@@ -89,7 +91,17 @@ class HostReader(LayoutReader):
             raise Indescribable(f"`{record.name}` is only declared")
         return found
 
+    def _is_private(self, target: Die) -> bool:
+        *aliases, real = target.aliases
+        definition = self._index.definition(real) or real
+        if real.tag not in RECORDS or not _is_in_a_source_file(definition):
+            return False
+        typedefs = (alias for alias in aliases if alias.tag == "typedef" and alias.place[0])
+        return definition is not real or not all(map(_is_in_a_source_file, typedefs))
+
     def _target(self, die: Die, spellings: Spellings) -> Layout:
+        if self._hides_private_types and self._is_private(die):
+            return Opaque(name=self._name(die.aliases[-1]))
         try:
             layout = self._layout(die, ())
         except Indescribable:
@@ -112,6 +124,10 @@ class HostReader(LayoutReader):
         size = size if 0 <= size <= MAX_SIZE else 0
         natural = math.gcd(size, 16 if real.tag == "base_type" else 8) if size else 1
         return Opaque(size, declared_alignment([real]) or natural, self._name(real) or "?")
+
+
+def _is_in_a_source_file(die: Die) -> bool:
+    return (die.place[0] or "").endswith((".c", ".cc", ".cpp", ".cxx", ".cu"))
 
 
 def _promoted(parameter: CParameter) -> CParameter:

@@ -10,12 +10,13 @@ import contextlib
 import functools
 import os
 import threading
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelabi import elf
-from kernelabi.dwarf import sections
+from kernelabi.dwarf import sections, symbols
 from kernelabi.dwarf.functions import CFunction, CParameter
 from typelayout import Layout
 
@@ -36,9 +37,13 @@ class CType(NamedTuple):
 class Library:
     """Raises `OSError` if the file cannot be opened, and `BinaryError` where it is damaged."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], name: str = "", *, hides_private_types: bool = False
+    ) -> None:
+        """`name` is for messages. `HostReader` says which types are private."""
         self.path = Path(path)
-        self.file = elf.ElfFile(elf.mapped(self.path), os.fspath(path))
+        self.file = elf.ElfFile(elf.mapped(self.path), name or os.fspath(path))
+        self._hides_private_types = hides_private_types
         self._lock = threading.RLock()
 
     @functools.cached_property
@@ -48,7 +53,7 @@ class Library:
 
     @property
     def has_dwarf(self) -> bool:
-        return bool(self.file.section(".debug_info") or self.file.section(".zdebug_info"))
+        return _has_dwarf(self._debug_file)
 
     def function(self, symbol: str) -> CFunction | None:
         """None if it has no such function, or none whose parameters the DWARF lists."""
@@ -57,6 +62,13 @@ class Library:
         is_placed = found and found.type == elf.FUNCTION and self.file.type != elf.RELOCATABLE
         with self._reading() as (index, reader):
             die = index.function(symbol, found.value if found and is_placed else None)
+            return reader.function(die, symbol) if die else None
+
+    def local_function(self, symbol: str) -> CFunction | None:
+        """One that is not exported, unless several source files have one of this symbol."""
+        address = self._local_addresses.get(symbols.demangle(symbol))
+        with self._reading() as (index, reader):
+            die = index.function(symbol, address) if address else None
             return reader.function(die, symbol) if die else None
 
     def variable(self, symbol: str) -> CParameter | None:
@@ -88,6 +100,28 @@ class Library:
             and symbol.other & 3 not in _HIDDEN
         }
 
+    @functools.cached_property
+    def _local_addresses(self) -> dict[str, int | None]:
+        addresses: dict[str, int | None] = {}
+        for symbol in self._debug_file.symbols() if self.file.type != elf.RELOCATABLE else ():
+            if symbol.type == elf.FUNCTION:
+                name = symbols.demangle(symbol.name)  # a static one is mangled in several ways
+                addresses[name] = None if name in addresses else symbol.value
+        return addresses
+
+    @functools.cached_property
+    def _debug_file(self) -> elf.ElfFile:
+        """Itself, or the file into which `objcopy --only-keep-debug` moved its DWARF."""
+        link = self.file.section(".gnu_debuglink")
+        if link is None or _has_dwarf(self.file):
+            return self.file
+        record, folder = bytes(self.file.contents(link)), self.path.resolve().parent
+        name = Path(os.fsdecode(record.partition(b"\0")[0][:255])).name
+        for path in filter(Path.is_file, (folder / name, folder / ".debug" / name)):
+            if zlib.crc32(data := elf.mapped(path)).to_bytes(4, "little") == record[-4:]:
+                return elf.ElfFile(data, str(path))
+        return self.file
+
     @contextlib.contextmanager
     def _reading(self) -> Iterator[tuple[Index, HostReader]]:
         """One thread at a time, since all entries are decoded from one stream."""
@@ -102,5 +136,9 @@ class Library:
         from kernelabi.dwarf.host import HostReader
         from kernelabi.dwarf.index import Index
 
-        index = Index(Tree(sections.of_elf(self.file)))
-        return index, HostReader(index)
+        index = Index(Tree(sections.of_elf(self._debug_file)))
+        return index, HostReader(index, self._hides_private_types)
+
+
+def _has_dwarf(file: elf.ElfFile) -> bool:
+    return bool(file.section(".debug_info") or file.section(".zdebug_info"))

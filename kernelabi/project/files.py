@@ -130,6 +130,10 @@ def is_binary(source: Source) -> bool:
     return source.path is not None and not source.text and binaries.is_binary(Path(source.path))
 
 
+def is_cxx(source: Source) -> bool:
+    return not (is_python(source) or is_ptx(source) or is_binary(source))
+
+
 def _resolved(file: Path) -> Path:
     """A link such as libsim.so keeps its name, which stays the same from version to version."""
     return file.parent.resolve() / file.name if binaries.is_binary(file) else file.resolve()

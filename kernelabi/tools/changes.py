@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import typelayout
-from kernelabi.tools.interface import Argument, Interface, Kernel
-from typelayout import Array, BitField, Enum, Field, Layout, Opaque, Pointer, Struct, Union
+from kernelabi.tools.interface import SIZE_ONLY, Argument, Function, Interface, Kernel, is_unknown
+from typelayout import Array, BitField, Enum, Field, Layout, Opaque, Pointer, Scalar, Struct, Union
 from typelayout.model import members
 from typelayout.printing import spell
 
@@ -23,6 +23,7 @@ class Edit(NamedTuple):
     words: str
     breaks: bool = False
     member: str = ""  # the field or parameter that it concerns
+    is_judged: bool = True  # false where one side has no types
 
 
 class Change(NamedTuple):
@@ -35,6 +36,8 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         first, *more = (edit.words for edit in self.edits)
         verdict = "Old callers break." if self.breaks else "Old callers still work."
+        if not self.breaks and not all(edit.is_judged for edit in self.edits):
+            verdict = "Whether old callers break is not known."
         if self.users:
             names = ", ".join(f"`{user}`" for user in self.users[:_MOST_USERS])
             others = len(self.users) - _MOST_USERS
@@ -45,23 +48,32 @@ class Change(NamedTuple):
 def between(old: Interface, new: Interface) -> list[Change]:
     types = _Types()
     changes = []
-    sections: list[tuple[str, Mapping[str, Kernel | Layout], Mapping[str, Kernel | Layout]]] = [
+    sections: list[tuple[str, Mapping[str, object], Mapping[str, object]]] = [
         ("kernel", old.kernels, new.kernels),
+        ("function", old.functions, new.functions),
         ("variable", old.variables, new.variables),
         ("type", old.types, new.types),
     ]
     for noun, before, after in sections:
         for name in sorted({*before, *after}):
             was, now = before.get(name), after.get(name)
-            if isinstance(was, Kernel) and isinstance(now, Kernel):
+            if name not in before or name not in after:
+                edits = [Edit("it is gone", breaks=True) if name in before else Edit("it is new")]
+            elif isinstance(was, Kernel) and isinstance(now, Kernel):
                 edits = [*_parameters(was.arguments, now.arguments), *_limits(was, now)]
                 pairs = _paired(was.arguments, now.arguments)
                 types.follow([(a.layout, b.layout) for a, b in pairs], name)
+            elif isinstance(was, Function) and isinstance(now, Function):
+                edits = list(_function(was, now))
+                types.follow(list(_types_passed(was, now)), name)
             elif isinstance(was, Layout) and isinstance(now, Layout):
-                edits = list(_retyped("it", was, now))
+                typed = not is_unknown(was), not is_unknown(now)
+                edits = list(
+                    _retyped("it", was, now) if all(typed) else _resized("it", was, now, typed)
+                )
                 types.follow([(was, now)], name if noun == "variable" else None)
             else:
-                edits = [Edit("it is new")] if was is None else [Edit("it is gone", breaks=True)]
+                edits = [] if was is now else [_known("it", now is not None, "name")]
             if edits:
                 changes.append(Change(noun, name, edits, any(edit.breaks for edit in edits)))
     return [*types.changes(), *changes]
@@ -174,13 +186,14 @@ def _enumerators(old: Enum, new: Enum) -> Iterator[Edit]:
     yield from (Edit(f"`{name}` is new", member=name) for name in renamed.values())
 
 
-def _retyped(subject: str, old: Layout, new: Layout) -> Iterator[Edit]:
+def _retyped(subject: str, old: Layout, new: Layout, is_returned: bool = False) -> Iterator[Edit]:
     """A change that shows in the type's spelling. A struct's own is told where it is defined."""
     if _shape(old) != _shape(new):
         was, now = spell(old), spell(new)
         if was == now:
             was, now = (f"{spell(t)} ({t.size} bytes, {t.align}-aligned)" for t in (old, new))
-        yield Edit(f"{subject} was {was} and is now {now}", _misread(old, new))
+        breaks = _misread(new, old) if is_returned else _misread(old, new)
+        yield Edit(f"{subject} was {was} and is now {now}", breaks)
 
 
 def _shape(layout: Layout) -> list[object]:
@@ -229,7 +242,10 @@ def _moved(old: Sequence[Argument], new: Sequence[Argument]) -> list[Edit]:
     ]
 
 
-def _parameters(old: Sequence[Argument], new: Sequence[Argument]) -> Iterator[Edit]:
+def _parameters(
+    old: Sequence[Argument], new: Sequence[Argument], is_callback: bool = False
+) -> Iterator[Edit]:
+    """The library itself passes the arguments of a callback."""
     pairs = _paired(old, new)
     for side, word, arguments in ((0, "gone", old), (1, "new", new)):
         paired = {pair[side].name for pair in pairs}
@@ -238,12 +254,61 @@ def _parameters(old: Sequence[Argument], new: Sequence[Argument]) -> Iterator[Ed
                 yield Edit(f"`{argument.name}` ({spell(argument.layout)}) is {word}", True)
     yield from _moved(old, new)
     for was, now in pairs:
+        if SIZE_ONLY in (was.form, now.form):
+            before, after = was.form != SIZE_ONLY, now.form != SIZE_ONLY
+            yield from _resized(f"`{now.name}`", was.layout, now.layout, (before, after))
+            continue
         if was.name != now.name:
             yield Edit(f"`{was.name}` is now called `{now.name}`")
         if was.form != now.form:
             forms = [form or "passed plainly" for form in (was.form, now.form)]
             yield Edit(f"`{now.name}` was {forms[0]} and is now {forms[1]}", True)
-        yield from _retyped(f"`{now.name}`", was.layout, now.layout)
+        yield from _retyped(f"`{now.name}`", was.layout, now.layout, is_callback)
+
+
+def _resized(subject: str, old: Layout, new: Layout, typed: tuple[bool, bool]) -> Iterator[Edit]:
+    """Compares by size where a side is not `typed`, and by name if both symbols spell the type."""
+    if old.size != new.size:
+        yield Edit(f"{subject} had {old.size} bytes and now has {new.size}", True)
+    elif any(typed):
+        yield _known(subject, typed[1], "size")
+    elif spell(old) != spell(new) and not (is_unknown(old) or is_unknown(new)):
+        yield Edit(f"{subject} was {spell(old)} and is now {spell(new)}", True)
+
+
+def _known(subject: str, is_typed: bool, by: str) -> Edit:
+    return Edit(
+        f"{subject} {'was' if is_typed else 'is now'} known only by its {by}", is_judged=False
+    )
+
+
+def _function(old: Function, new: Function, is_callback: bool = False) -> Iterator[Edit]:
+    yield from _parameters(old.arguments, new.arguments, is_callback)
+    for edit in _retyped("its result", old.result, new.result, not is_callback):
+        # Nobody reads a result that was not there, and a number needs no room from the caller.
+        unread, added = (new, old) if is_callback else (old, new)
+        is_harmless = unread.result == Opaque() and isinstance(
+            added.result, Scalar | Enum | Pointer
+        )
+        yield edit._replace(breaks=edit.breaks and not is_harmless)
+    if old.variadic != new.variadic:
+        yield Edit(f"it is {'now' if new.variadic else 'no longer'} variadic", True)
+    for name, was, now in _callbacks(old, new):
+        for edit in _function(was, now, not is_callback):
+            yield edit._replace(words=f"in the callback `{name}`, {edit.words}")
+
+
+def _callbacks(old: Function, new: Function) -> Iterator[tuple[str, Function, Function]]:
+    for was, now in _paired(old.arguments, new.arguments):
+        if was.name in old.callbacks and now.name in new.callbacks:
+            yield now.name, old.callbacks[was.name], new.callbacks[now.name]
+
+
+def _types_passed(old: Function, new: Function) -> Iterator[tuple[Layout, Layout]]:
+    yield from ((was.layout, now.layout) for was, now in _paired(old.arguments, new.arguments))
+    yield old.result, new.result
+    for _, was, now in _callbacks(old, new):
+        yield from _types_passed(was, now)
 
 
 def _limits(old: Kernel, new: Kernel) -> Iterator[Edit]:

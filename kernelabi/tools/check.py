@@ -77,10 +77,10 @@ def survey_all(project: Project, jobs: int | None, with_checks: bool = False) ->
 
 
 def contents(surveys: Surveys) -> tuple[int, int]:
-    """How many kernels there are, and how many variables and declared types."""
+    """How many kernels there are, and how many variables, declared types and functions."""
     tables = {source.path: found.interface for source, found in surveys}.values()
     kernels, *others = (
         sum(len(table.get(section, ())) for table in tables)
-        for section in ("kernels", "variables", "declared")
+        for section in ("kernels", "variables", "declared", "functions")
     )
     return kernels, sum(others)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import typelayout
@@ -14,9 +14,10 @@ from kernelabi.cxx.diagnostics import Missing
 from kernelabi.cxx.unit import prepare
 from kernelabi.dwarf import symbols
 from kernelabi.errors import Error, TableError
-from kernelabi.findings import Finding
-from kernelabi.project.files import HEADERS, is_ptx, is_python
-from kernelabi.tools import interface, lockfile, places, portability, ptxas_lints
+from kernelabi.findings import Finding, suggestion
+from kernelabi.project.files import HEADERS, is_binary, is_ptx, is_python
+from kernelabi.tools import binaries, interface, lockfile, places, portability, ptxas_lints
+from kernelabi.tools.interface import Interface
 from kernelabi.tools.survey import Request, Survey
 from typelayout import Layout
 
@@ -36,6 +37,8 @@ def of_file(request: Request) -> Survey:
         from kernelabi.tools import python_modules
 
         return python_modules.examine(request)
+    if is_binary(source):
+        return _of_binary(request)
 
     def locate(name: str, member: str) -> places.Place:
         return (source.path, None) if is_ptx(source) else places.in_cxx(source, name, member)
@@ -56,10 +59,25 @@ def of_file(request: Request) -> Survey:
         for hazard in portability.hazards(everything, code):
             found += levels.finding("platform-size", hazard.message, locate(*hazard[:2]))
         found += ptxas_lints.find(ptx, levels, locate)
+    return _survey(described, found, answers)
+
+
+def _of_binary(request: Request) -> Survey:
+    contents = binaries.read(Path(request.source.path or ""))
+    kernels, variables = contents.kernels.values(), contents.variables.values()
+    described = interface.of(kernels, variables, functions=contents.functions)
+    found = _unverifiable(contents.tables, lambda name, member: (request.source.path, None))
+    answers = look_up_in_binary(contents, request.types)
+    return _survey(described, [*contents.warnings, *found], answers)
+
+
+def _survey(
+    described: Interface, found: list[Finding], answers: Mapping[str, Layout | Missing]
+) -> Survey:
     return Survey(
         lockfile.encode(described),
         found,
-        {name: typelayout.dumps(layout) for name, layout in types.items()},
+        {name: typelayout.dumps(a) for name, a in answers.items() if isinstance(a, Layout)},
         {name: list(answer) for name, answer in answers.items() if isinstance(answer, Missing)},
         is_whole=True,
     )
@@ -70,6 +88,28 @@ def look_up(
 ) -> Mapping[str, Layout | Missing]:
     if not is_ptx(source) and not is_python(source):
         return cxx.search(source, names)
+    return _look_up_in_tables(tables, names)
+
+
+def look_up_in_binary(
+    contents: binaries.Contents, names: Sequence[str]
+) -> Mapping[str, Layout | Missing]:
+    """A library's own DWARF comes first, since it states the alignments that CUDA's leaves out."""
+    answers = _look_up_in_tables(contents.tables, names)
+    for name in names:
+        defined = contents.host_types(name)
+        if len(defined) > 1:
+            words = f"{contents.path.name} has {len(defined)} different types called `{name}`."
+            answers[name] = Missing(words, "indescribable")
+        elif defined:
+            answers[name] = defined[0]
+        elif contents.library and isinstance(answers[name], Missing):
+            hint = suggestion(name, contents.library.type_names)
+            answers[name] = Missing(f"{contents.path.name} describes no type `{name}`.{hint}")
+    return answers
+
+
+def _look_up_in_tables(tables: Tables, names: Iterable[str]) -> dict[str, Layout | Missing]:
     from kernelabi.runtime import catalogue
 
     answers: dict[str, Layout | Missing] = {}
@@ -93,7 +133,7 @@ def require_tables(tables: Tables) -> None:
     for entry in tables.module.entries:
         if entry not in tables.signatures and not symbols.is_library_kernel(entry):
             raise TableError(
-                f"Kernel `{entry}` has no layout table. Make the PTX with `kernelabi build`."
+                f"Kernel `{entry}` has no layout table. Make the file with `kernelabi build`."
             )
 
 

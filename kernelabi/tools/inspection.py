@@ -1,4 +1,4 @@
-"""`inspect`: a file's kernels, what they cost, and its types, as text, JSON or HTML."""
+"""`inspect`: a file's kernels, their costs, its functions and its types, as text, JSON or HTML."""
 
 from __future__ import annotations
 
@@ -8,21 +8,24 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import typelayout
 from kernelabi import cxx
 from kernelabi.abi import kinds, table
 from kernelabi.abi.signature import Signature, Variable
-from kernelabi.abi.table import Tables
 from kernelabi.cxx.diagnostics import Missing
+from kernelabi.dwarf.functions import CFunction, CParameter
 from kernelabi.errors import CompileError
 from kernelabi.findings import counted, shown
 from kernelabi.nvidia.assemble import assemble
 from kernelabi.nvidia.cubin import Resources
-from kernelabi.project.files import Project, is_ptx, is_python
+from kernelabi.project.files import Project, is_binary, is_ptx, is_python
 from kernelabi.project.settings import Pair
-from kernelabi.tools import examination, hosts, interface, pairs
+from kernelabi.tools import binaries, examination, hosts, interface, pairs
+from kernelabi.tools.interface import Interface
 from kernelabi.tools.reports import JSON_VERSION, printable
 from kernelabi.tools.survey import Request
 from typelayout import Difference, Enum, Layout, bytemap
@@ -44,25 +47,52 @@ class Report(NamedTuple):
     costs: Mapping[str, Resources]  # by entry; empty if the code needs linking first
     variables: Sequence[Variable]
     types: Sequence[Type]
+    functions: Mapping[str, CFunction | None] = MappingProxyType({})  # None if only named
+    warnings: Sequence[str] = ()
 
 
 def gather(project: Project, request: Request, asked: Sequence[Pair]) -> Report:
     """Only the types that are `asked` for, if any are. Such a pair may have no host."""
     source, file = request.source, shown(request.source.path or "")
+    if is_binary(source):
+        return _of_binary(project, Path(source.path or ""), asked)
     ptx = examination.ptx_of(request)
     tables = table.read(ptx)
     examination.require_tables(tables)
     arch = tables.module.target
     if asked:
         answers = examination.look_up(source, tables, [pair.device for pair in asked])
-        with hosts.importing(project.python_path):
-            return Report(file, arch, {}, {}, [], [_asked(p, answers[p.device]) for p in asked])
+        return Report(file, arch, {}, {}, [], _all_asked(project, asked, answers))
     try:
         costs = assemble(ptx, arch).entries if tables.signatures else {}
     except CompileError:
         costs = {}
-    kernels = interface.by_name(tables.signatures.values())
-    return Report(file, arch, kernels, costs, [*tables.variables.values()], _types(source, tables))
+    signatures, variables = tables.signatures.values(), list(tables.variables.values())
+    declared = {} if is_ptx(source) or is_python(source) else cxx.declared_types(source)
+    types = _types(interface.of(signatures, variables, declared))
+    return Report(file, arch, interface.by_name(signatures), costs, variables, types)
+
+
+def _of_binary(project: Project, path: Path, asked: Sequence[Pair]) -> Report:
+    contents = binaries.read(path)
+    file, arch = shown(path), contents.tables.module.target
+    if asked:
+        answers = examination.look_up_in_binary(contents, [pair.device for pair in asked])
+        return Report(file, arch, {}, {}, [], _all_asked(project, asked, answers))
+    signatures, variables = contents.kernels.values(), list(contents.variables.values())
+    types = _types(interface.of(signatures, variables, functions=contents.functions))
+    warnings = [finding.message for finding in contents.warnings]
+    kernels = interface.by_name(signatures)
+    return Report(
+        file, arch, kernels, contents.costs, variables, types, contents.functions, warnings
+    )
+
+
+def _all_asked(
+    project: Project, asked: Sequence[Pair], answers: Mapping[str, Layout | Missing]
+) -> list[Type]:
+    with hosts.importing(project.python_path):
+        return [_asked(pair, answers[pair.device]) for pair in asked]
 
 
 def _asked(pair: Pair, device: Layout | Missing) -> Type:
@@ -74,10 +104,8 @@ def _asked(pair: Pair, device: Layout | Missing) -> Type:
     return Type(pair.device, device, host, typelayout.compare(host, device))
 
 
-def _types(source: cxx.Source, tables: Tables) -> list[Type]:
-    """Those that the file defines or its kernels use, but not CUDA's vectors."""
-    declared = {} if is_ptx(source) or is_python(source) else cxx.declared_types(source)
-    described = interface.of(tables.signatures.values(), tables.variables.values(), declared)
+def _types(described: Interface) -> list[Type]:
+    """Those that the file defines or uses, but not CUDA's vectors."""
     names = {id(layout): name for name, layout in described.types.items()}
     return [
         Type(names.get(id(layout), layout.name), layout)
@@ -88,11 +116,13 @@ def _types(source: cxx.Source, tables: Tables) -> list[Type]:
 
 
 def as_text(report: Report) -> str:
-    blocks = [f"{report.file} ({report.arch})"]
+    blocks = [f"{report.file} ({report.arch})", *report.warnings]
     for name, signature in report.kernels.items():
         blocks.append(
             f"kernel {name}\n" + textwrap.indent("\n".join(_facts(report, signature)), "  ")
         )
+    if report.functions:
+        blocks.append("\n".join(_functions(report)))
     if report.variables:
         blocks.append("\n".join(map(_variable, report.variables)))
     for each in report.types:
@@ -126,11 +156,25 @@ def as_json(report: Report) -> str:
             "resources": cost and {k: v for k, v in vars(cost).items() if k != "parameters"},
         }
 
+    def function(each: CFunction) -> dict[str, object]:
+        parameters = [
+            {
+                "name": p.name,
+                "type": _c_type(p),
+                "layout": stored(p.layout),
+                "callback": p.callback and function(p.callback),
+            }
+            for p in each.parameters
+        ]
+        return vars(each) | {"parameters": parameters, "result": stored(each.result)}
+
     document = {
         "version": JSON_VERSION,
         "file": report.file,
         "arch": report.arch,
         "kernels": [kernel(name, signature) for name, signature in report.kernels.items()],
+        "functions": [function(f) if f else {"name": n} for n, f in report.functions.items()],
+        "warnings": list(report.warnings),
         "variables": [
             {"name": v.name, "space": v.space, "layout": stored(v.layout)} for v in report.variables
         ],
@@ -162,6 +206,10 @@ def as_html(report: Report) -> str:
         for each in report.types
     ]
     sections += [listing(f"kernel {n}", [*_facts(report, s)]) for n, s in report.kernels.items()]
+    if report.functions:
+        sections.append(listing("functions", _functions(report)))
+    if report.warnings:
+        sections.append(listing("warnings", report.warnings))
     if report.variables:
         sections.append(listing("variables", [*map(_variable, report.variables)]))
     return _PAGE.format(
@@ -172,7 +220,13 @@ def as_html(report: Report) -> str:
 def _facts(report: Report, signature: Signature) -> Iterator[str]:
     for parameter in signature.parameters:
         kind = parameter.kind
-        yield f"{parameter}" + (f" ({kind.reason})" if isinstance(kind, kinds.Undescribed) else "")
+        match kind:
+            case kinds.Undescribed():
+                yield f"{parameter} ({kind.reason})"
+            case kinds.Unverified() if spell(kind.element) != kinds.BYTES:
+                yield f"{parameter} ({spell(kind.element)})"
+            case _:
+                yield str(parameter)
     if signature.limits.max_threads:
         yield f"at most {signature.limits.max_threads} threads a block"
     if cost := report.costs.get(signature.entry):
@@ -183,7 +237,24 @@ def _facts(report: Report, signature: Signature) -> Iterator[str]:
             f"{stack} bytes of local memory{spills}"
         )
     else:
-        yield "registers and memory are not known: ptxas cannot assemble this file alone"
+        yield "registers and memory are not known: there is no linked machine code"
+
+
+def _functions(report: Report) -> list[str]:
+    return [
+        f"function {name}{_prototype(each) if each else ' (no types)'}"
+        for name, each in report.functions.items()
+    ]
+
+
+def _prototype(function: CFunction) -> str:
+    parameters = [f"{p.name}: " * bool(p.name) + _c_type(p) for p in function.parameters]
+    result = spell(function.result) if function.result else "void"
+    return f"({', '.join([*parameters, *['...'] * function.variadic])}) -> {result}"
+
+
+def _c_type(parameter: CParameter) -> str:
+    return _prototype(parameter.callback) if parameter.callback else spell(parameter.layout)
 
 
 def _variable(variable: Variable) -> str:

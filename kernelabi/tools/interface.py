@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import typelayout
-from typelayout import BitField, Field, Layout, Pointer, Struct, graph
+from kernelabi.dwarf.functions import CFunction, parameter_names
+from typelayout import BitField, Field, Layout, Opaque, Pointer, Struct, graph
 from typelayout.model import unwrapped
+from typelayout.printing import spell
 
 if TYPE_CHECKING:
     from kernelabi.abi.kinds import Parameter
     from kernelabi.abi.signature import Signature, Variable
+
+SIZE_ONLY = "size only"  # the form of a parameter whose type a binary does not describe
 
 
 class Argument(NamedTuple):
@@ -30,11 +34,31 @@ class Kernel(NamedTuple):
     limits: Mapping[str, int | list[int]]  # of a launch; only those that are set
 
 
+class Function(NamedTuple):
+    """A C function of a library, or a callback that one takes."""
+
+    arguments: tuple[Argument, ...]
+    result: Layout  # `Opaque()` for void
+    variadic: bool
+    callbacks: Mapping[str, Function]  # by the argument that points to each
+
+
+Replacement = Callable[[Layout], Layout]
+
+
 @dataclass(frozen=True)
 class Interface:
     kernels: Mapping[str, Kernel] = field(default_factory=dict)
     variables: Mapping[str, Layout] = field(default_factory=dict)
     types: Mapping[str, Layout] = field(default_factory=dict)  # that a header defines
+    functions: Mapping[str, Function | None] = field(default_factory=dict)  # None if only named
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether something in it is known only by its size or its name."""
+        forms = {each.form for kernel in self.kernels.values() for each in kernel.arguments}
+        has_sizes = SIZE_ONLY in forms or any(map(is_unknown, self.variables.values()))
+        return has_sizes or None in self.functions.values()
 
     def layouts(self) -> list[Layout]:
         """Every type in it, each once, the nearest first."""
@@ -44,30 +68,47 @@ class Interface:
         """With one object for each distinct type. Raises `LayoutError` if one makes no sense."""
         holder = typelayout.loads(typelayout.dumps(self._holder()))
         fresh = (graph.children(member.layout)[0] for member in holder.fields)
-        return Interface(
-            {
-                name: Kernel(tuple(a._replace(layout=next(fresh)) for a in arguments), limits)
-                for name, (arguments, limits) in self.kernels.items()
-            },
-            {name: next(fresh) for name in self.variables},
-            {name: next(fresh) for name in self.types},
-        )
+        return self._with(lambda _: next(fresh))
 
     def _holder(self) -> Struct:
-        passed = [argument.layout for k in self.kernels.values() for argument in k.arguments]
-        roots = [*passed, *self.variables.values(), *self.types.values()]
+        roots: list[Layout] = []
+
+        def note(root: Layout) -> Layout:
+            roots.append(root)
+            return root
+
+        self._with(note)
         return Struct(tuple(Field("", 0, Pointer(root)) for root in roots), Pointer.size, 1)
+
+    def _with(self, new: Replacement) -> Interface:
+        """With each type replaced, always in the same order."""
+
+        def arguments(old: Iterable[Argument]) -> tuple[Argument, ...]:
+            return tuple(each._replace(layout=new(each.layout)) for each in old)
+
+        def function(old: Function) -> Function:
+            callbacks = {name: function(each) for name, each in old.callbacks.items()}
+            return Function(arguments(old.arguments), new(old.result), old.variadic, callbacks)
+
+        return Interface(
+            {name: Kernel(arguments(k.arguments), k.limits) for name, k in self.kernels.items()},
+            {name: new(layout) for name, layout in self.variables.items()},
+            {name: new(layout) for name, layout in self.types.items()},
+            {name: each and function(each) for name, each in self.functions.items()},
+        )
 
 
 def of(
     signatures: Iterable[Signature],
     variables: Iterable[Variable] = (),
     types: Mapping[str, Layout] | None = None,
+    functions: Mapping[str, CFunction | None] | None = None,
 ) -> Interface:
     return Interface(
         {name: _kernel(signature) for name, signature in sorted(by_name(signatures).items())},
         {v.name: v.layout for v in sorted(variables, key=lambda variable: variable.name)},
         dict(sorted((types or {}).items())),
+        {name: _function(f) if f else None for name, f in sorted((functions or {}).items())},
     ).merged()
 
 
@@ -85,8 +126,28 @@ def core(layout: Layout) -> Layout:
     return layout.base if isinstance(layout, BitField) else unwrapped(layout)[1]
 
 
+def unknown(size: int) -> Opaque:
+    """The type of something of which a binary gives only the size."""
+    return Opaque(size, 1, f"{size} bytes")
+
+
+def is_unknown(layout: Layout) -> bool:
+    return isinstance(layout, Opaque) and layout == unknown(layout.size)
+
+
 def _entry(signature: Signature) -> str:
     return signature.entry
+
+
+def _function(function: CFunction) -> Function:
+    names = parameter_names([each.name for each in function.parameters])
+    named = list(zip(names, function.parameters, strict=True))
+    return Function(
+        tuple(Argument(name, each.layout) for name, each in named),
+        function.result or Opaque(),
+        function.variadic,
+        {name: _function(each.callback) for name, each in named if each.callback},
+    )
 
 
 def _kernel(signature: Signature) -> Kernel:
@@ -109,6 +170,10 @@ def _arguments(parameters: Iterable[Parameter], prefix: str) -> Iterator[Argumen
                 yield from _arguments(kind.members, f"{name}.")
             case kinds.Value() | kinds.RawPointer() | kinds.Undescribed():
                 yield Argument(name, kind.layout)
+            case kinds.Unverified():
+                size, spelled = kind.element.size, spell(kind.element)
+                named = unknown(size) if spelled == kinds.BYTES else Opaque(size, 1, spelled)
+                yield Argument(name, named, SIZE_ONLY)
             case kinds.ConstExpr():
                 yield Argument(name, kind.element, f"{form} {kind.data.hex()}")
             case kinds.SharedSlice():

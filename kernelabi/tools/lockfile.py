@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from kernelabi.findings import Failure
 from kernelabi.project.settings import read_toml
 from kernelabi.tools import interface
-from kernelabi.tools.interface import Argument, Interface, Kernel
+from kernelabi.tools.interface import Argument, Function, Interface, Kernel
 from typelayout import Array, BitField, Enum, Field, Layout, Opaque, Pointer, Scalar, Struct, Union
 from typelayout.model import within_depth
 
@@ -81,6 +81,9 @@ def encode(described: Interface) -> Table:
             name: {"parameters": [names.argument(a) for a in kernel.arguments], **kernel.limits}
             for name, kernel in described.kernels.items()
         },
+        "functions": {
+            name: names.function(each) if each else {} for name, each in described.functions.items()
+        },
         "variables": {name: names.spell(layout) for name, layout in described.variables.items()},
         "declared": {name: names.spell(layout) for name, layout in described.types.items()},
         "types": names.definitions(),
@@ -96,17 +99,22 @@ def decode(table: object, file: Path) -> Interface:
 
 
 def _interface(table: object) -> Interface:
-    sections = {"kernels", "variables", "declared", "types"}
+    sections = {"kernels", "functions", "variables", "declared", "types"}
     if not isinstance(table, dict) or not sections.issuperset(table):
         raise ValueError(f"A source is a table of {', '.join(sorted(sections))}.")
-    kernels, variables, declared, types = (
-        _get(table, key, dict, {}) for key in ("kernels", "variables", "declared", "types")
+    kernels, functions, variables, declared, types = (
+        _get(table, key, dict, {})
+        for key in ("kernels", "functions", "variables", "declared", "types")
     )
     reader = _TypeReader(types)
     return Interface(
         {name: _kernel(_get(kernels, name, dict), reader) for name in kernels},
         {name: reader.read(_get(variables, name, str)) for name in variables},
         {name: reader.read(_get(declared, name, str)) for name in declared},
+        {
+            name: _function(each, reader) if (each := _get(functions, name, dict)) else None
+            for name in functions
+        },
     ).merged()
 
 
@@ -137,6 +145,15 @@ class _TypeNames:
     def argument(self, argument: Argument) -> Table:
         form = {"as": argument.form} if argument.form else {}
         return {"name": argument.name, "type": self.spell(argument.layout), **form}
+
+    def function(self, function: Function) -> Table:
+        callbacks = {name: self.function(each) for name, each in function.callbacks.items()}
+        return {
+            "parameters": [self.argument(each) for each in function.arguments],
+            "result": self.spell(function.result),
+            **({"variadic": True} if function.variadic else {}),
+            **({"callbacks": callbacks} if callbacks else {}),
+        }
 
     def definitions(self) -> Table:
         return {name: self._definition(self._named[name]) for name in sorted(self._named)}
@@ -250,13 +267,31 @@ class _TypeReader:
         return Field(_get(table, "name", str), _get(table, "offset", int), layout)
 
 
-def _kernel(table: Table, reader: _TypeReader) -> Kernel:
+def _arguments(table: Table, reader: _TypeReader) -> tuple[Argument, ...]:
     arguments = tuple(
         Argument(_get(p, "name", str), reader.read(_get(p, "type", str)), _get(p, "as", str, ""))
         for p in _get(table, "parameters", list)
     )
     if len({argument.name for argument in arguments}) < len(arguments):
         raise ValueError("Two parameters have one name.")
+    return arguments
+
+
+def _function(table: Table, reader: _TypeReader, depth: int = 0) -> Function:
+    callbacks = _get(table, "callbacks", dict, {})
+    return Function(
+        _arguments(table, reader),
+        reader.read(_get(table, "result", str)),
+        _get(table, "variadic", bool, False),
+        {
+            name: _function(_get(callbacks, name, dict), reader, within_depth(depth + 1))
+            for name in callbacks
+        },
+    )
+
+
+def _kernel(table: Table, reader: _TypeReader) -> Kernel:
+    arguments = _arguments(table, reader)
     if not all(type(extent) is int for extent in _get(table, "block", list, [])):
         raise ValueError("`block` is not a list of integers.")
     limits: Table = {
@@ -296,4 +331,4 @@ def _value(value: object) -> str:
         return f"{{ {', '.join(f'{key} = {_value(each)}' for key, each in value.items())} }}"
     if isinstance(value, str):
         return _quoted(value).replace("\x7f", "\\u007f")
-    return str(value)  # an integer, or a list of them
+    return str(value).lower()  # a boolean, an integer, or a list of them

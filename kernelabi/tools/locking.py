@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernelabi.cxx.source import Source
 from kernelabi.findings import Failure, Finding, Severity, counted, exit_status, shown
-from kernelabi.project.files import Project, is_ptx, is_python
+from kernelabi.project.files import Project, is_binary, is_ptx, is_python
 from kernelabi.tools import changes, lockfile, output, places
 from kernelabi.tools.check import Surveys, contents, survey_all
 from kernelabi.tools.lockfile import Table
@@ -22,8 +22,8 @@ def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
     surveys = survey_all(project, jobs)
     if problems := _problems(surveys):
         return problems, f"{shown(file)} was not written."
-    kernels, others = contents(surveys)
-    if not kernels and not others:
+    kernels, _ = contents(surveys)
+    if not any(found.interface for _, found in surveys):
         raise Failure("There is nothing to lock: these files have no kernel, variable or type.")
     names = {_name(source, file) for source, _ in surveys}
     kept = {
@@ -32,8 +32,11 @@ def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
         if _file_of(key) not in names and (file.parent / _file_of(key)).exists()
     }
     output.write(lockfile.dumps(kept | _entries(surveys, file)), file)
-    locked = f"{counted(kernels, 'kernel')} of {counted(len(names), 'file')}"
-    return [], f"Locked {locked} in {shown(file)}."
+    functions = sum(len(found.interface.get("functions", ())) for _, found in surveys)
+    counts = [counted(kernels, "kernel")] * bool(kernels or not functions)
+    counts += [counted(functions, "function")] * bool(functions)
+    locked = f"{' and '.join(counts)} of {counted(len(names), 'file')}"
+    return _unknowns(surveys), f"Locked {locked} in {shown(file)}."
 
 
 def check(project: Project, surveys: Surveys) -> Iterator[Finding]:
@@ -66,6 +69,7 @@ def check(project: Project, surveys: Surveys) -> Iterator[Finding]:
 def diff(project: Project) -> tuple[list[Finding], str]:
     """The project names the old file and the new. Only a change that breaks callers is an error."""
     sides: list[Mapping[str, tuple[Table, Source | None]]] = []
+    unknowns: list[Finding] = []
     are_folders = all(Path(name).is_dir() for name in project.named)
     locks = [Path(name) for name in project.named if name.endswith(".lock")]
     for name in project.named:
@@ -78,6 +82,7 @@ def diff(project: Project) -> tuple[list[Finding], str]:
         surveys = survey_all(dataclasses.replace(project, named=[name]), jobs=None)
         if problems := _problems(surveys):
             return problems, "Nothing was compared."
+        unknowns += _unknowns(surveys)
         origin = Path(name, "*") if are_folders else project.lockfile
         sides.append({_name(s, origin): (found.interface, s) for s, found in surveys[::-1]})
 
@@ -89,12 +94,24 @@ def diff(project: Project) -> tuple[list[Finding], str]:
     if not any(table for side in sides for table, _ in side.values()):
         raise Failure("There is nothing to compare: neither side has a kernel, variable or type.")
     found: list[Finding] = []
+    is_partial = False
     for key in sorted({*old, *new}):
         (was, _), (now, source) = old.get(key, ({}, None)), new.get(key, ({}, None))
-        lockfile.decode(now, Path(project.named[1]))  # blames the right file, if it is damaged
+        for table, name in zip((was, now), project.named, strict=True):
+            # Decoding here blames the right file, if it is damaged.
+            is_partial |= lockfile.decode(table, Path(name)).is_partial
         found += _changes(was, now, key, Path(project.named[0]), source, "note")
-    verdict = "Old callers break." if exit_status(found) else "Old callers still work."
-    return found, verdict if found else "Nothing changed."
+    if exit_status(found):
+        return [*unknowns, *found], "Old callers break."
+    verdict = "Old callers still work" if found else "Nothing changed"
+    if unknowns or is_partial:
+        verdict += ", as far as the types are known"
+    return [*unknowns, *found], f"{verdict}."
+
+
+def _unknowns(surveys: Surveys) -> list[Finding]:
+    """The warnings about what binaries do not describe."""
+    return [each for source, found in surveys if is_binary(source) for each in found.findings]
 
 
 def _problems(surveys: Surveys) -> list[Finding]:
@@ -130,7 +147,7 @@ def _changes(
 ) -> Iterator[Finding]:
     for change in changes.between(lockfile.decode(old, file), lockfile.decode(new, file)):
         name, member = change.name.partition(".")[0], change.edits[0].member
-        if source is None or is_ptx(source):
+        if source is None or is_ptx(source) or is_binary(source):
             place: places.Place = source.path if source else _file_of(key), None
         elif is_python(source):
             place = places.in_python(source.path, name, member)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import os
 import sys
@@ -21,13 +22,13 @@ from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
 from kernelabi.findings import Failure, Finding
-from kernelabi.project.files import Project, is_python
+from kernelabi.project.files import Project, is_binary, is_python
 from kernelabi.project.levels import Levels
 
 
 @dataclass(frozen=True)
 class Request:
-    source: Source  # C++, or else PTX or Python, as its path says
+    source: Source  # C++, or else PTX, Python or a binary, as its path says
     kernels: tuple[str, ...] = ()  # to instantiate
     types: tuple[str, ...] = ()  # to look for
     lints: Levels | None = None  # None runs no lint
@@ -67,6 +68,10 @@ def _key(request: Request) -> str | None:
     """None if nothing short of a compile can tell whether the answer stands."""
     if is_python(request.source):
         return None
+    if is_binary(request.source):
+        with Path(path := request.source.path or "").open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").digest()
+        return cache.key("binary", path, digest, *request.types)
     try:
         unit = prepare(request.source)
     except Error:

@@ -15,8 +15,10 @@ from typing import NamedTuple
 from kernelabi import cxx
 from kernelabi.abi import table
 from kernelabi.abi.signature import Signature
-from kernelabi.findings import Failure
-from kernelabi.project.files import is_ptx, is_python
+from kernelabi.binaries import files
+from kernelabi.binaries import tables as binary_tables
+from kernelabi.findings import Failure, shown
+from kernelabi.project.files import is_binary, is_cxx, is_python
 from kernelabi.project.settings import DEFAULT_ARCH
 from kernelabi.runtime import catalogue
 from kernelabi.runtime.bindings import FORMAT, hash_of
@@ -61,10 +63,14 @@ def generate(request: Request, folder: Path) -> Bindings:
     """The module to be saved in `folder`, from which it finds its source."""
     source = request.source
     if is_python(source):
-        raise Failure("It is Python already. Bindings are for C++ and PTX.", source.path)
-    tables = table.read(examination.ptx_of(request))
+        raise Failure("It is Python already. Bindings are for C++, PTX and binaries.", source.path)
+    if is_binary(source):
+        path = Path(source.path or "")
+        tables = binary_tables.read(files.load(path, shown(path)))
+    else:
+        tables = table.read(examination.ptx_of(request))
     examination.require_tables(tables)
-    declared = {} if is_ptx(source) else cxx.declared_types(source)
+    declared = cxx.declared_types(source) if is_cxx(source) else {}
     signatures = _by_lookup(request, tables)
     obstacles = {name: kernels.obstacle(signature) for name, signature in signatures.items()}
     omissions = [f"`{name}` is left out. {why}." for name, why in obstacles.items() if why]
@@ -105,7 +111,7 @@ def generate(request: Request, folder: Path) -> Bindings:
 
 def _by_lookup(request: Request, tables: table.Tables) -> dict[str, Signature]:
     """An instance of a template goes by the name that instantiates it again."""
-    asked = {} if is_ptx(request.source) else cxx.build(request.source, request.kernels).entries
+    asked = cxx.build(request.source, request.kernels).entries if is_cxx(request.source) else {}
     entries = {entry: name for name, entry in (catalogue.kernel_names(tables) | {**asked}).items()}
     return {
         name: tables.signatures[entry]
@@ -144,7 +150,7 @@ def _loading(source: cxx.Source, folder: Path) -> str:
         return f"_HERE / {quoted(Path(os.path.relpath(path, folder.resolve())).as_posix())}"
 
     arguments = [relative(source.path or "")]
-    if not is_ptx(source):
+    if is_cxx(source):
         lists = {
             "options": list(map(quoted, source.options)),
             "include_dirs": list(map(relative, source.include_dirs)),
