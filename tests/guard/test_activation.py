@@ -1,0 +1,56 @@
+"""`with ka.guard():` itself."""
+
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+import kernelabi as ka
+from kernelabi.guard import patching
+
+KERNEL = 'extern "C" __global__ void k(float x) {}'
+
+
+@pytest.mark.parametrize("first", ["import kernelabi.guard.session", "from kernelabi import guard"])
+def test_it_is_callable_whichever_is_imported_first_and_loads_no_library(first):
+    program = f"""
+import sys
+{first}
+import kernelabi as ka, kernelabi.guard.patching
+before = list(sys.meta_path)
+with ka.guard():
+    assert not {{"cupy", "pycuda", "cuda.core", "llvmlite"}} & set(sys.modules)
+assert sys.meta_path == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_inner_block_shares_the_session_and_leaves_it_standing():
+    with ka.guard() as outer:
+        cupy = pytest.importorskip("cupy")
+        with ka.guard() as inner:
+            assert inner is outer
+        with pytest.raises(ka.AbiError):
+            cupy.RawKernel(KERNEL, "k")((1,), (1,), (0.5,))
+    with ka.guard() as later:
+        assert outer.findings and not later.findings
+
+
+def test_a_waived_kernel_is_launched(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nwaive = [{ name = "k" }]')
+    monkeypatch.chdir(tmp_path)
+    with ka.guard() as session:
+        pytest.importorskip("cupy").RawKernel(KERNEL, "k")((1,), (1,), (0.5,))
+    assert session.summary() == "Verified nothing." and not session.findings
+
+
+def test_a_watched_module_is_reported_once_loaded_and_keeps_its_loader(tmp_path, monkeypatch):
+    (tmp_path / "watched.py").write_text("loader = type(__loader__).__name__")
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+    with patching.on_import(["watched"], lambda name, module: seen.append(module.loader)):
+        assert importlib.util.find_spec("watched").origin and not seen
+        importlib.import_module("watched")
+    del sys.modules["watched"]
+    assert seen == ["SourceFileLoader"]
