@@ -22,6 +22,7 @@ RULES = {
     "prototype-mismatch": "A ctypes or cffi prototype does not fit its C function.",
     "call-mismatch": "A call does not fit its C function.",
     "launch-mismatch": "A launch does not fit its kernel.",
+    "device-fault": "A kernel went wrong as it ran on the CPU device.",
     "misspelt-attribute": "An attribute that ctypes ignores looks like one that it reads.",
     "not-compared": "Something was found, but could not be compared.",
     "nothing-compared": "No host declaration or call met a native one.",

@@ -18,6 +18,7 @@ import threading
 from collections.abc import Iterator
 from types import ModuleType
 
+from kernelabi.errors import UnsupportedError
 from kernelabi.guard import children, patching, standins
 from kernelabi.guard.hooks import HOOKS
 from kernelabi.guard.session import Options, Session
@@ -65,9 +66,13 @@ def _hooked(session: Session, folder: str | None = None) -> Iterator[None]:
         hooked: set[ModuleType] = set()
 
         def hook(name: str, module: ModuleType) -> None:
-            if module not in hooked:  # a reload keeps the classes
-                hooked.add(module)
+            if module in hooked:  # a reload keeps the classes
+                return
+            hooked.add(module)
+            try:
                 stack.enter_context(pkgutil.resolve_name(HOOKS[name])(module, session))
+            except (AttributeError, UnsupportedError) as error:
+                session.unverified(name, f"This version of it cannot be guarded.\n{error}")
 
         if session.uses_stand_ins:
             stack.enter_context(standins.installed(session.options.sanitize))

@@ -128,7 +128,7 @@ class _Reading:
             if not view.is_contiguous():
                 strides.check(view, self._neighbours, site)
             return _DenseArray(view)
-        if sent.value.dtype.kind in "iuV" and sent.value.nbytes == 8 and not _is_typed(sent):
+        if _may_be_address(sent):
             address = int.from_bytes(sent.data, "little")  # on the caller's word
             return site.unwrap(reinterpret(address)) if isinstance(kind, RawPointer) else JUDGED
         advice = f"Pass {self.library.for_pointer}, or an address of 8 bytes."
@@ -185,10 +185,9 @@ class _Reading:
         value = sent.value
         if value.nbytes == device.size and _is_raw(value) and not _holds_bytes(device):
             return self._gap(site, "is given as plain bytes, so only its size was compared")
-        is_whole = value.ndim == 0 and not (device.fields and value.dtype.kind in "biuf")
-        if value.dtype.names and value.size == 1:
-            value, is_whole = value.reshape(()), True
-        values.verbatim(value[()] if is_whole else values.as_record(value), device, site)
+        # A plain number for a struct is compared as the struct's only member.
+        is_whole = value.size == 1 and not (device.fields and value.dtype.kind in "biuf")
+        values.verbatim(value.flat[0] if is_whole else values.as_record(value), device, site)
         return JUDGED
 
     def _other_number(self, sent: Sent, device: Layout, effect: str, site: Site) -> Exception:
@@ -256,9 +255,16 @@ def _is_integer(layout: Layout) -> bool:
     )
 
 
-def _is_typed(sent: Sent) -> bool:
-    """Whether it is an array or a record, however like an address its size is."""
-    return sent.value.ndim > 0 or bool(sent.value.dtype.names)
+def _may_be_address(sent: Sent) -> bool:
+    """An array of one small integer is data that was left on the host."""
+    value = sent.value
+    if (
+        value.dtype.kind not in "iuV"
+        or value.dtype.names
+        or not value.nbytes == value.itemsize == 8
+    ):
+        return False
+    return value.ndim == 0 or int.from_bytes(sent.data, "little", signed=True) >= 1 << 32
 
 
 def _is_raw(value: np.ndarray[Any, Any]) -> bool:

@@ -82,10 +82,10 @@ class GuardedKernel:
         self._session = session
         self._library = library
         self._format = format
-        self._name = name
+        self.name = name
         self._signature = signature
         if isinstance(signature, Signature):
-            self._name = signature.name
+            self.name = signature.name
             self._signature = judging.as_called(signature)
             self._plans = plans.Plans(self._signature)
 
@@ -99,11 +99,11 @@ class GuardedKernel:
             self._judge(signature, arguments)
         elif signature:
             self._signature = None  # it is listed once
-            session.unverified(self._name, signature.reason)
+            session.unverified(self.name, signature.reason)
 
     def _judge(self, signature: Signature, arguments: Sequence[Any]) -> None:
         __tracebackhide__ = True
-        session, library, name = self._session, self._library, self._name
+        session, library, name = self._session, self._library, self.name
         try:
             if self._format is None:
                 sent = library.send(arguments)

@@ -59,7 +59,7 @@ def by_cupy(argument: Any) -> Sent:
             f"A numpy.ndarray of shape {argument.shape} cannot be a kernel's argument. Only one of "
             "size one is passed, by value. For a pointer, pass a cupy.ndarray."
         )
-    return Sent(np.asarray(argument).reshape(()))
+    return Sent(np.asarray(argument))
 
 
 def carray_tail(array: Any) -> bytes:

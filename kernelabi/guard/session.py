@@ -14,7 +14,7 @@ from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass
 from types import FrameType
 
-from kernelabi.errors import AbiError, AbiWarning
+from kernelabi.errors import AbiError, AbiWarning, DeviceFault
 from kernelabi.findings import Finding, Severity, counted
 from kernelabi.project.settings import Settings
 
@@ -53,6 +53,12 @@ class Session:
             self.add(finding)
             if not self.options.keep_going:
                 raise error.with_traceback(None) from None
+
+    def fault(self, fault: DeviceFault, subject: str) -> None:
+        """Record what the CPU device found in a kernel, in case the program catches it."""
+        finding = _at_caller("error", "device-fault", str(fault), subject)
+        if not self._is_waived(finding):
+            self.add(finding)
 
     def warn(self, message: str, rule: str, subject: str) -> None:
         """Record a call that only happens to work."""

@@ -33,6 +33,8 @@ def check(view: ArrayView, neighbours: Sequence[Neighbour], site: Site) -> None:
         return
     layout = f"shape {view.shape}, strides {view.strides}"
     fix = fixes.copy(view, site, "Pass a copy in C order, or give the kernel the strides.")
+    # A number that is one of the array's extents was hardly meant as its stride.
+    unexplained = {n for each in neighbours for n in each.integers} - {view.size, *view.shape}
     if _has_no_gaps(view):
         twins = [each.name for each in neighbours if _is_twin_in_c_order(each.view, view)]
         if twins and not named:
@@ -42,9 +44,7 @@ def check(view: ArrayView, neighbours: Sequence[Neighbour], site: Site) -> None:
                 fix,
             )
         site.warn(f"it is not in C order ({layout}), so the kernel sees it transposed.")
-    elif any(each.view for each in named) or any(
-        telling.intersection(each.integers) for each in neighbours
-    ):
+    elif any(each.view for each in named) or unexplained & telling:
         site.warn(f"it is not contiguous ({layout}), so the kernel must step over its gaps.")
     else:
         raise site.refusal(

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn, TextIO
 
-from kernelabi.errors import AbiError
+from kernelabi.errors import Error
 from kernelabi.findings import Failure
 from kernelabi.guard import activation
 from kernelabi.guard.session import Options, Session
@@ -45,16 +45,16 @@ def run(
     file = file and file.absolute()
     if file and not is_module and file.resolve() == Path(command[0]).resolve():
         raise Failure("The output would replace the input.", file)
-    process, folder, streams = os.getpid(), Path.cwd(), (sys.stdout, sys.stderr)
+    process, folder, output, errors = os.getpid(), Path.cwd(), sys.stdout, sys.stderr
     with activation.guarding(options) as session:
         status = _run_to_its_end(command, is_module, session)
     if os.getpid() != process:  # a forked child that ran on to the end of the program
         return status
-    sys.stdout.flush()
-    sys.stdout, sys.stderr = streams
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # the program may have closed it
+        sys.stdout.flush()
     os.chdir(folder)
-    with contextlib.redirect_stdout(sys.stderr):  # standard output is the program's
-        found = report(session, format, file, streams[0])
+    with contextlib.redirect_stdout(errors):  # standard output is the program's
+        found = report(session, format, file, output)
     return status or found
 
 
@@ -65,7 +65,11 @@ def report(session: Session, format: str, file: Path | None, data: TextIO | None
         with contextlib.redirect_stdout(data or sys.stdout):
             reports.report(findings, summary, format, None)
         format = "text"
-    return reports.report(findings, summary, format, file)
+    try:
+        return reports.report(findings, summary, format, file)
+    except Failure:  # the file cannot be written, and the run may have been long
+        reports.report(findings, summary, "text", None)
+        raise
 
 
 def _become_pytest(
@@ -121,11 +125,11 @@ def _start(command: Sequence[str], is_module: bool) -> None:
 
 
 def _show(error: BaseException, session: Session) -> None:
-    """A refusal's traceback ends at the caller's line, and the report gives its details."""
+    """A finding's traceback ends at the caller's line, and the report gives its details."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename in _MACHINERY:
         frames = frames.tb_next
-    is_reported = isinstance(error, AbiError) and str(error) in (
+    is_reported = isinstance(error, Error) and str(error) in (
         finding.message for finding in session.findings
     )
     if not is_reported or sys.excepthook is not sys.__excepthook__:
@@ -134,4 +138,4 @@ def _show(error: BaseException, session: Session) -> None:
     stack = [frame for frame in traceback.extract_tb(frames) if _GUARD not in frame.filename]
     headline = str(error).partition("\n")[0]
     lines = ["Traceback (most recent call last):\n", *traceback.format_list(stack)]
-    print(*lines, f"kernelabi.AbiError: {headline}\n", sep="", file=sys.stderr)
+    print(*lines, f"kernelabi.{type(error).__name__}: {headline}\n", sep="", file=sys.stderr)

@@ -3,6 +3,7 @@
 import importlib
 import subprocess
 import sys
+import types
 
 import pytest
 
@@ -43,6 +44,12 @@ def test_a_waived_kernel_is_launched(tmp_path, monkeypatch):
     with ka.guard() as session:
         pytest.importorskip("cupy").RawKernel(KERNEL, "k")((1,), (1,), (0.5,))
     assert session.summary() == "Verified nothing." and not session.findings
+
+
+def test_a_library_that_cannot_be_hooked_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda.core", types.ModuleType("cuda.core"))
+    with ka.guard() as session:
+        assert session.summary() == "Verified nothing. Not verified: cuda.core."
 
 
 def test_a_watched_module_is_reported_once_loaded_and_keeps_its_loader(tmp_path, monkeypatch):

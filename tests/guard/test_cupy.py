@@ -64,6 +64,7 @@ def argument(cp, code):
         ("float", "np.float32(0.5)"),
         ("float", "np.ones(1, 'f4')"),
         ("float2", "np.complex64(1j)"),
+        ("float2", "np.ones(1, 'c8')"),
         ("Pair", "np.zeros(1, PAIR)"),
         ("Pair", "np.zeros((), PAIR)[()]"),
         ("floats", "cp.empty((2, 3, 4, 5), 'f4')"),
@@ -101,6 +102,7 @@ def test_what_arrives_intact_is_accepted(cp, session, parameter, code):
         ("floats", "cp.empty(3, 'f8')", r"cp.asarray\(np.ascontiguousarray\(x.get\(\)"),
         ("floats", "cp.empty(8, 'f4')[::2]", "not contiguous"),
         ("floats", "np.ones(1, 'f8')", "Pass a CuPy array"),
+        ("anything", "np.zeros(1, 'i8')", "copy of this numpy array"),
         ("floats", "np.int32(0)", "takes an address"),
         ("floats", "7", "not a multiple of 4"),
         ("float4s", "cp.empty(9, 'f4')[1:]", "16-byte boundary"),
@@ -136,6 +138,14 @@ def test_a_view_passes_only_with_its_stride(cp):
         strided(*ONE, (columns, 4, 3))
 
 
+def test_a_length_is_not_mistaken_for_a_stride(cp):
+    scale, gain, every_other = kernel(cp, "scale"), np.float32(1), cp.empty(4, "f4")[::2]
+    with pytest.raises(ka.AbiError, match="not contiguous"):
+        scale(*ONE, (every_other, gain, 2))
+    with pytest.warns(ka.AbiWarning, match="step over its gaps"):
+        scale(*ONE, (cp.empty(4, "f4")[::3], gain, 3))
+
+
 def test_arrays_of_one_shape_in_two_orders_are_refused(cp):
     with pytest.raises(ka.AbiError, match=r"(?s)`from`.*transposed.*`to`"):
         kernel(cp, "copy")(*ONE, (cp.empty((3, 2), "f4").T, cp.empty((2, 3), "f4")))
@@ -169,6 +179,14 @@ def test_the_results_are_cupys(cp):
     for _ in range(4):
         kernel(cp, "scale")((1,), (4,), (x, np.float32(2), 3), shared_mem=0)
     assert x.get().tolist() == [0, 16, 32, 3]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.runs_kernels
+def test_a_fault_is_a_finding(cp, session):
+    with pytest.raises(ka.DeviceFault):
+        kernel(cp, "scale")((1,), (4,), (cp.ones(3, "f4"), np.float32(2), 4))
+    assert [(each.rule, each.subject) for each in session.findings] == [("device-fault", "scale")]
 
 
 def test_a_kernel_that_the_guard_cannot_compile_runs_and_is_named(cp, session, monkeypatch):

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kernelabi.cxx import dialects
+from kernelabi.errors import DeviceFault
 from kernelabi.guard import judging, kernels, patching, recipes
 from kernelabi.guard.kernels import GuardedKernel
 from kernelabi.guard.session import LAUNCHES, Session
@@ -44,17 +45,23 @@ def hook(cupy: Any, session: Session) -> Iterator[None]:
         return found
 
     @functools.wraps(launch)
-    def verified_launch(self: Any, grid: Any, block: Any, args: Sequence[Any], **more: Any) -> Any:
+    def verified_launch(self: Any, grid: Any, block: Any, args: Sequence[Any], **more: Any) -> None:
         __tracebackhide__ = True
         kernel = by_object.get(self) or guarded(self)
         if kernel.fits(args):
             session.verified[LAUNCHES] += 1
         else:
             kernel.verify(args)
-        if self.enable_cooperative_groups:
-            return launch(self, grid, block, args, **more)
-        # This is all that CuPy's own method does, and skipping it pays for half of the guard.
-        return self.kernel(grid, block, args, **more) if more else self.kernel(grid, block, args)
+        try:
+            if self.enable_cooperative_groups:
+                launch(self, grid, block, args, **more)
+            elif more:  # CuPy's own method does no more, and skipping it pays for half the guard
+                self.kernel(grid, block, args, **more)
+            else:
+                self.kernel(grid, block, args)
+        except DeviceFault as fault:
+            session.fault(fault, kernel.name)
+            raise
 
     @functools.wraps(get_function)
     def get_guarded_function(self: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 
 from kernelabi.abi.signature import Signature
 from kernelabi.cxx import dialects
+from kernelabi.errors import DeviceFault
 from kernelabi.guard import judging, kernels, patching, recipes
 from kernelabi.guard.kernels import GuardedKernel, Unreadable
 from kernelabi.guard.session import Session
@@ -90,12 +91,15 @@ def hook_driver(driver: Any, session: Session) -> Iterator[None]:
         @functools.wraps(call)
         def verified_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            if not leading:
-                guarded(self, None).verify(args)
-            elif "arg_format" in vars(self):  # or else PyCUDA refuses the call
-                has_block = isinstance(args[1:2] and args[1], tuple)  # it was once left out
-                guarded(self, self.arg_format).verify(args[leading - (not has_block) :])
-            return call(self, *args, **kwargs)
+            if leading and "arg_format" not in vars(self):
+                return call(self, *args, **kwargs)  # which PyCUDA refuses
+            kernel = guarded(self, self.arg_format if leading else None)
+            kernel.verify(args[leading:])
+            try:
+                return call(self, *args, **kwargs)
+            except DeviceFault as fault:
+                session.fault(fault, kernel.name)
+                raise
 
         return verified_call
 
