@@ -208,7 +208,8 @@ def _seen_through(
 
 
 def _struct_or(found: Mismatch, fix: str) -> str:
-    return fixes.struct(*found.layouts) if found.layouts else fix
+    is_struct = found.layouts and found.layouts[1].fields
+    return fixes.struct(*found.layouts) if found.layouts and is_struct else fix
 
 
 def _takes(function: CFunction, position: int) -> str:

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from kernelabi.dwarf.functions import CFunction, CParameter
 from kernelabi.ffi import pointees
 from kernelabi.ffi.operands import LONG_DOUBLE, Callback, Operand
-from kernelabi.ffi.problems import Mismatch
+from kernelabi.ffi.problems import Mismatch, compared
 from kernelabi.findings import counted
-from typelayout import Array, BitField, Enum, Layout, Opaque, Pointer, Scalar, Union, compare
+from typelayout import Array, BitField, Enum, Layout, Opaque, Pointer, Scalar, Union
 from typelayout.leaves import disagreement
 from typelayout.model import Field, Record
 from typelayout.printing import spell
@@ -114,7 +114,7 @@ def _integers(host: Layout, native: Layout, into_c: bool) -> Mismatch | None:
         case "sign":
             return Mismatch("error", "the signs differ, so large or negative values would change")
         case "byte-order" | "enumerator":
-            return Mismatch.of_layouts(host, native, compare(host, native))
+            return compared(host, native)
     return None
 
 
@@ -187,17 +187,16 @@ def _aggregates(host: Layout, native: Layout) -> Mismatch | None:
     """At least one side is a struct, a union or a complex number."""
     if host.size == 0:
         return Mismatch("error", "it has no members, and so no bytes to pass")
-    if differences := compare(host, native):
+    found = compared(host, native)
+    if found and found.severity == "error":
         if host.fields and native.fields:
-            return Mismatch.of_layouts(host, native, differences)
+            return found
         if isinstance(host, Pointer) or isinstance(native, Pointer):
             return Mismatch("error", "one side has the value itself, and the other its address")
         return Mismatch("error", "the two are not laid out alike")
     if _registers(host) != _registers(native):
         return Mismatch("error", "members that only one side has put it into other registers")
-    if host.size <= _MAX_IN_REGISTERS and (oddity := next(_oddities(host, 0), None)):
-        return oddity
-    return None
+    return next(_oddities(host, 0), found) if host.size <= _MAX_IN_REGISTERS else found
 
 
 def _oddities(layout: Layout, offset: int) -> Iterator[Mismatch]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections.abc import Sequence
 
@@ -97,11 +98,12 @@ def cdef_struct(native: Layout) -> str:
         return "declare the struct as C does."
 
 
+@functools.lru_cache(maxsize=256)
 def struct(host: Layout, native: Layout) -> str:
     """For a ctypes class, which has a name, or else a dtype."""
     fields = list(members(native))
     if len(fields) > _MAX_FIELDS or not isinstance(native, Record):
-        return "give it the members that C has, or generate it with `kernelabi bindings`."
+        return f"give `{spell(host)}` C's members, or generate it with `kernelabi bindings`."
     if not getattr(host, "name", ""):
         return _code("define the dtype as C does.", f"dtype = {dtype_source(native)}")
     ctype = to_ctypes(native)

@@ -11,8 +11,8 @@ import re
 
 from kernelabi.abi.matching import is_dense
 from kernelabi.ffi.operands import LONG_DOUBLE
-from kernelabi.ffi.problems import Mismatch
-from typelayout import Array, Enum, Layout, Opaque, Pointer, Scalar, compare
+from kernelabi.ffi.problems import Mismatch, compared
+from typelayout import Array, Enum, Layout, Opaque, Pointer, Scalar, Struct
 from typelayout.model import Record, axes
 from typelayout.overlay import is_padding
 from typelayout.printing import spell
@@ -49,16 +49,14 @@ def judge(host: Layout, native: Layout, extent: int | None, is_typed: bool) -> M
 def _elements(host: Layout, native: Layout) -> Mismatch | None:
     if _holds_small_float(host, native) or _starts_with(host, native):
         return None
-    ours, theirs = _tiled(host, native), _tiled(native, host)
-    differences = compare(ours, theirs)
-    if not differences:
-        return None
-    if host.fields and native.fields:
-        return Mismatch.of_layouts(host, native, differences)
-    if differences[0].kind == "sign" and not (host.fields or native.fields):
-        return Mismatch("error", "the signs differ, so large or negative values would change")
-    if "->" in differences[0].path and isinstance(host, Pointer) and isinstance(native, Pointer):
+    ours, theirs = _tiled(_without_tail(host, native), native), _tiled(native, host)
+    found = compared(ours, theirs)
+    if not found or (host.fields and native.fields):
+        return found
+    if isinstance(host, Pointer) and isinstance(native, Pointer):
         return judge(axes(host.target)[1], native.target, None, is_typed=True)
+    if found.severity == "warning":
+        return Mismatch("warning", "the signs differ, though the bits are kept")
     return _other(native)
 
 
@@ -77,10 +75,24 @@ def _tiled(unit: Layout, whole: Layout) -> Layout:
     return Array(unit, whole.size // unit.size) if is_composite and fits else unit
 
 
+def _without_tail(host: Layout, native: Layout) -> Layout:
+    """A flexible array at the end of a struct may have any length in Python."""
+    if not (isinstance(host, Struct) and host.fields and native.fields):
+        return host
+    *head, last = host.fields
+    tail = native.fields[-1]
+    is_flexible = isinstance(tail.layout, Array) and tail.layout.length == 0
+    if not (is_flexible and isinstance(last.layout, Array) and last.offset == tail.offset):
+        return host
+    if compared(last.layout.element, axes(tail.layout)[1]):
+        return host
+    return Struct((*head, tail), native.size, host.align, host.name)
+
+
 def _starts_with(host: Layout, native: Layout) -> bool:
     """Whether it extends a struct in C's way, by having that as its first member."""
     first = host.fields[0].layout if host.fields else None
-    return isinstance(first, Record) and bool(native.fields) and not compare(first, native)
+    return isinstance(first, Record) and bool(native.fields) and not compared(first, native)
 
 
 def _holds_small_float(host: Layout, native: Layout) -> bool:
@@ -102,7 +114,7 @@ def _is_byte(layout: Layout) -> bool:
 def _is_raw(host: Layout, native: Layout, is_typed: bool) -> bool:
     """Whether it is mere storage. A `uint8` that is declared for a wider number is not."""
     if isinstance(host, Record):
-        return bool(native.fields) and _is_placeholder(host) and bool(compare(host, native))
+        return bool(native.fields) and _is_placeholder(host) and bool(compared(host, native))
     if isinstance(host, Opaque):
         return host != LONG_DOUBLE
     if not _is_byte(host) or spell(native) == "wchar_t":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,7 +10,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kernelabi.abi import causes
-from typelayout import Difference, Layout
+from typelayout import Difference, Layout, Pointer, compare
+from typelayout.comparison import MAX_DIFFERENCES
+from typelayout.model import axes, members
 from typelayout.printing import side_by_side
 
 # An error changes or can lose a value. A warning only happens to work. A note was not compared.
@@ -23,6 +26,7 @@ _SIDES = {
     "the device": "C",
     "the kernel": "C",
 }
+_STEP = re.compile(r"->|[^\W\d]\w*")
 _SIDE = re.compile("|".join([r"`[^`]*`", *_SIDES]), re.IGNORECASE)
 
 
@@ -42,12 +46,6 @@ class Mismatch(NamedTuple):
     layouts: tuple[Layout, Layout] | None = None
     differences: Sequence[Difference] = ()
 
-    @classmethod
-    def of_layouts(
-        cls, host: Layout, native: Layout, differences: Sequence[Difference]
-    ) -> Mismatch:
-        return cls("error", _reworded(str(differences[0])), (host, native), differences)
-
     def problem(self, facts: str, fix: str, position: int | None = None) -> Problem:
         """`facts` name the function, and say what each side has."""
         if self.severity == "note":
@@ -59,6 +57,39 @@ class Mismatch(NamedTuple):
             paragraphs += [textwrap.indent(picture, "  "), textwrap.fill(f"Cause: {cause}", _WIDTH)]
         message = "\n\n".join([*paragraphs, f"Fix: {fix}"])
         return Problem(self.severity, message, position, self.differences)
+
+
+@functools.lru_cache(maxsize=1024)
+def compared(host: Layout, native: Layout) -> Mismatch | None:
+    """Another sign keeps every bit in its place, so alone it is only a warning."""
+    if not (differences := compare(host, native)):
+        return None
+    grave = [difference for difference in differences if difference.kind != "sign"]
+    severity: Severity = "error" if grave or len(differences) >= MAX_DIFFERENCES else "warning"
+    first = (grave or differences)[0]
+    reason = _reworded(str(first))
+    if pair := _pointed_to(host, native, first.path):
+        host, native = pair
+        differences = compare(host, native) or differences
+        grave = [difference for difference in differences if difference.kind != "sign"]
+    return Mismatch(severity, reason, (host, native), grave or differences)
+
+
+def _pointed_to(host: Layout, native: Layout, path: str) -> tuple[Layout, Layout] | None:
+    """The structs behind the last pointer of a path, which are the ones to show and to mend."""
+    for step in _STEP.findall("".join(path.rpartition("->")[:2])):
+        host, native = axes(host)[1], axes(native)[1]
+        if step == "->" and isinstance(host, Pointer) and isinstance(native, Pointer):
+            host, native = host.target, native.target
+            continue
+        theirs = next((each for each in members(native) if each.name == step), None)
+        ours = next(
+            (each for each in members(host) if theirs and each.offset == theirs.offset), None
+        )
+        if ours is None or theirs is None:
+            return None
+        host, native = ours.layout, theirs.layout
+    return (host, native) if "->" in path and host.fields and native.fields else None
 
 
 def _reworded(text: str) -> str:

@@ -153,6 +153,7 @@ def _is_foreign(path: Path) -> bool:
     is_system = str(path).startswith(tuple(f"{s}{end}" for s in _SYSTEM for end in "/-"))
     is_python = path == Path(sys.executable).resolve() or "lib-dynload" in path.parts
     is_system &= not _INSTALLED.intersection(path.parts)
+    is_system |= not path.is_absolute()  # the kernel's own, which is no file
     return is_system or is_python or path.name.startswith(("libpython", "libllvmlite"))
 
 

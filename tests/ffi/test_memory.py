@@ -23,6 +23,8 @@ struct Recipe { int loaves; double minutes; };
 struct Big { double a, b, c; };
 struct Gap { float x; double y; };
 struct __attribute__((packed)) Tight { char tag; int value; };
+struct Row { int count; float cells[]; };
+struct Menu { int count; Recipe* recipes[2]; };
 struct Handle { void* pointer; };
 extern "C" {
 void floats(float* data) {}
@@ -36,6 +38,8 @@ void matrix(float m[3][3]) {}
 void points(const Vec3* points) {}
 void waves(std::complex<float>* waves) {}
 void recipe(const Recipe* order) {}
+void row(Row* row) {}
+void menu(Menu* menu) {}
 void loom(Loom* loom) {}
 void longs(long double* data) {}
 void shape(Shape& shape) {}
@@ -94,6 +98,7 @@ ARGTYPES = {
         ("recipe", POINTER(struct("Extended", base_=Recipe, more=c.c_int))),
         ("recipe", ndpointer(np.dtype(Recipe))),
         ("loom", POINTER(Hidden)),
+        ("row", POINTER(struct("Row", count=c.c_int, cells=c.c_float * 5))),
         ("longs", POINTER(c.c_longdouble)),
         ("by_value", Recipe),
         ("handle", c.c_void_p),
@@ -109,6 +114,8 @@ ARGTYPES = {
         ("shape", POINTER(Recipe)),
     ],
     "warning": [
+        ("ints", POINTER(c.c_uint)),
+        ("by_value", struct("Recipe", loaves=c.c_uint, minutes=c.c_double)),
         ("text", POINTER(Recipe)),
         ("recipe", POINTER(c.c_void_p)),
         ("each", c.CFUNCTYPE(c.c_int, c.c_void_p)),
@@ -124,7 +131,7 @@ ARGTYPES = {
         ("floats", c.CFUNCTYPE(None)),
         ("floats", np.float32),
         ("ints", POINTER(c.c_bool)),
-        ("ints", POINTER(c.c_uint)),
+        ("recipe", POINTER(struct("Recipe", loaves=c.c_uint, minutes=c.c_int64))),
         ("ints", c.c_int),
         ("bytes", ndpointer(np.float32)),
         ("text", c.c_wchar_p),
@@ -135,6 +142,7 @@ ARGTYPES = {
         ("waves", ndpointer(np.complex128)),
         ("recipe", POINTER(Wrong)),
         ("recipe", Recipe),
+        ("row", POINTER(struct("Row", count=c.c_int, cells=c.c_int * 5))),
         ("recipe", c.c_char * 8),
         ("by_value", Wrong),
         ("by_value", POINTER(Recipe)),
@@ -230,6 +238,13 @@ def test_a_struct_is_shown_beside_its_twin_with_members_to_paste(native):
     exec(code_of(problem), {"ctypes": c}, members)
     mended = type("Mended", (c.Structure,), members)
     assert not ffi.check_argtypes(native.described("recipe"), [POINTER(mended)])
+
+
+def test_the_struct_to_mend_may_lie_behind_a_member(native):
+    menu = struct("Menu", count=c.c_uint, recipes=POINTER(Wrong) * 2)
+    (problem,) = ffi.check_argtypes(native.described("menu"), [POINTER(menu)])
+    assert problem.severity == "error" and "`recipes[0]->minutes`" in problem.message
+    assert "Python (Wrong)" in problem.message and "give `Wrong` these members" in problem.message
 
 
 def test_the_argtypes_of_a_fix_pass(native):

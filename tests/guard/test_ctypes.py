@@ -1,6 +1,7 @@
 """ctypes calls under the guard, into libraries built by gcc."""
 
 import _ctypes
+import _thread
 import ctypes as c
 import errno
 import os
@@ -214,7 +215,7 @@ def test_a_thread_may_begin_with_a_ctypes_function(lib):
     lib.length.errcheck = lambda *_: done.release()
     with guarding(Options()) as session:
         for _ in range(2):
-            threading._start_new_thread(lib.length, (1,))
+            _thread.start_new_thread(lib.length, (1,))
             assert done.acquire(timeout=30)
     assert session.verified[CALLS] == 2
 
@@ -254,6 +255,7 @@ def test_what_cannot_be_compared_is_listed_and_not_counted(lib):
 def test_the_system_and_python_are_left_alone():
     with ka.guard() as session:
         assert c.CDLL(None).getpid(1, 2) == os.getpid()
+        assert c.CDLL(None).time(None) > 0
         assert c.pythonapi.Py_IsInitialized()
         assert c.string_at(b"abc", 2) == b"ab"
     assert (session.verified[CALLS], session.findings) == (0, [])

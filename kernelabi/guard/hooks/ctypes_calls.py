@@ -63,6 +63,7 @@ class _Guard:
         self._session = session
         self._original = original
         self._libraries = Libraries(session.settings, original)
+        self._warned_of: set[str | None] = set()
         # These outlast `memos`, since some programs open their library anew for each call.
         self._kept: dict[int, tuple[Sequence[CFunction], Memo]] = {}
 
@@ -142,7 +143,11 @@ class _Guard:
             if problem.severity == "note":
                 self._session.unverified(name, problem.message)
             elif problem.severity == "warning":
-                self._session.warn(problem.message, rule, name)
+                # A struct that many functions take is worth only one warning.
+                topic = str(problem.differences[0]) if problem.differences else None
+                if topic is None or topic not in self._warned_of:
+                    self._warned_of.add(topic)
+                    self._session.warn(problem.message, rule, name)
             else:
                 error = AbiError(problem.message, differences=problem.differences)
                 self._session.refuse(error, rule, name)
