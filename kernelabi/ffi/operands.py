@@ -79,6 +79,8 @@ def of_restype(restype: Any) -> Operand:
 def of_type(ctype: Any) -> Operand:
     if not _is_ctype(ctype):
         return Operand("something", None, "the source does not show its type")
+    if ctype in ctypes_reader.CTYPES:
+        return Operand(_quoted(ctype), None, "it is a base class, and not yet a type")
     if _is_ndpointer(ctype):
         if ctype._dtype_ is None:
             return Operand("`ndpointer()`", VOID_POINTER)

@@ -107,6 +107,7 @@ ARGTYPES = {
         ("anything", c.CFUNCTYPE(None)),
     ],
     "note": [
+        ("floats", c.Array),
         ("floats", c.c_char_p),
         ("recipe", POINTER(c.c_uint8)),
         ("recipe", POINTER(struct("Stub", _opaque_struct=c.c_int))),
