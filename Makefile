@@ -25,7 +25,7 @@ test-lowest: $(VENV)/installed
 	.venv-lowest/bin/pytest -q -n auto
 
 fuzz: $(VENV)/installed
-	for parser in ptx tables layouts lockfile; do $(BIN)/python -m tests.fuzz.$$parser 600 || exit; done
+	for parser in ptx tables layouts lockfile binaries libraries; do $(BIN)/python -m tests.fuzz.$$parser 600 || exit; done
 
 bench:
 	$(MAKE) .venv-bench/installed VENV=.venv-bench EXTRAS=bench

@@ -40,7 +40,8 @@ def is_binary(path: Path) -> bool:
 def is_library(path: Path) -> bool:
     """Whether a binary is code for the host, which may have device code inside."""
     opening = _opening(path)
-    return opening[:4] == elf.MAGIC and int.from_bytes(opening[18:20], "little") != elf.CUDA
+    machine = int.from_bytes(opening[18:20], "little")
+    return opening[:4] == elf.MAGIC and machine not in (0, elf.CUDA)  # 0 if it is cut short
 
 
 def load(path: Path, name: str) -> Binary:

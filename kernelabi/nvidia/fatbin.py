@@ -114,15 +114,15 @@ def _member(artifact: Artifact) -> bytes:
         version = _PTX_VERSION.search(artifact.data)
         assert version is not None
         kind, major, minor = 1, int(version[1]), int(version[2])
-        options, payload = _options(b""), _padded(artifact.data + b"\0", 8)
+        options, payload = _options(b""), _padded(artifact.data + b"\0")
     else:
         file = Cubin(artifact.data, str(artifact)).file
         kind, major, minor = 2, 1, file.abi_version
-        options, payload = b"", _padded(artifact.data, 8)
+        options, payload = b"", _padded(artifact.data)
         # From Blackwell on, the driver finds a cubin's demands in the header too.
         if number >= 100 and (demands := file.section(".nv.compat")):
             flags |= _HAS_COMPATIBILITY
-            options = _options(_padded(b"\0" + file.contents(demands), 4))
+            options = _options(bytes(file.contents(demands)))
     size, options_offset = _MEMBER.size + len(options), _MEMBER.size * bool(options)
     header = _Header(
         kind, 0x101, size, len(payload), 0, options_offset, minor, major, number, flags, 0
@@ -130,9 +130,10 @@ def _member(artifact: Artifact) -> bytes:
     return _MEMBER.pack(*header) + options + payload
 
 
-def _options(text: bytes) -> bytes:
-    return _padded(_OPTIONS.pack(_MEMBER.size + _OPTIONS.size, len(text)) + text + b"\0", 8)
+def _options(demands: bytes) -> bytes:
+    """An empty string of options for the driver's assembler, and then a cubin's demands."""
+    return _padded(_OPTIONS.pack(_MEMBER.size + _OPTIONS.size, len(demands)) + b"\0" + demands)
 
 
-def _padded(data: bytes, multiple: int) -> bytes:
-    return data + bytes(-len(data) % multiple)
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 8)

@@ -132,7 +132,7 @@ def read(path: Path) -> Contents:
     )
     if is_stripped and not contents.kernels:
         raise Failure(
-            f"{path.name} is stripped, or was built without debug information, so the types of "
+            f"{path.name} is stripped, or has no debug information for C or C++, so the types of "
             f"its functions are not known. {_ADD_DEBUG}",
             path,
         )

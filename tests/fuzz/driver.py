@@ -1,4 +1,4 @@
-"""Feed a parser with mutations of valid texts, under caps on memory and time.
+"""Feed a parser with mutations of valid texts or binaries, under caps on memory and time.
 
 Anything but a result or the parser's own error is a finding, and its input is printed.
 """
@@ -11,6 +11,9 @@ import signal
 import sys
 import time
 import traceback
+from typing import NamedTuple
+
+from kernelabi import elf
 
 MAX_MEMORY = 3 << 30
 MAX_SECONDS_EACH = 5
@@ -21,7 +24,45 @@ _NUMBERS += [str(2**bits + step) for bits in (16, 29, 31, 32, 62, 63, 64, 200) f
 _ODDITIES = [*'{}[](),;"\\\0\r\né\ud800', "null", "true", "[]", "{}", '""', '"\\ud800"', "/*", "//"]
 
 
+class Aimed(NamedTuple):
+    """A binary, and the spans of it that deserve the most attention."""
+
+    data: bytes
+    spans: list
+
+
+def aimed(data, *section_prefixes):
+    spans = [(0, len(data)), (0, 96)]
+    if data.startswith(elf.MAGIC):
+        sections = elf.ElfFile(data, "sample").sections
+        headers = int.from_bytes(data[40:48], "little")
+        spans.append((headers, headers + 64 * len(sections)))
+        wanted = (s for s in sections if s.name.startswith(section_prefixes) and s.size)
+        spans += [(each.offset, each.offset + each.size) for each in wanted]
+    return Aimed(data, spans)
+
+
+def mutated_binary(sample, rng):
+    data = bytearray(sample.data)
+    for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
+        span, width = rng.choice(sample.spans), rng.choice([1, 1, 1, 2, 4, 8])
+        at, other = rng.randrange(*span), rng.randrange(*span)
+        nudged = bytes([(data[at] + rng.choice([-8, -1, 1, 8])) % 256])
+        choices = [
+            bytes(width),
+            b"\xff" * width,
+            rng.randbytes(width),
+            data[other:][:width],
+            nudged,
+        ]
+        new = rng.choice(choices)
+        data[at : at + len(new)] = new
+    return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.02 else data)
+
+
 def mutated(text, rng):
+    if isinstance(text, Aimed):
+        return mutated_binary(text, rng)
     tokens = _TOKEN.findall(text)
     for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
         at, other = rng.randrange(len(tokens)), rng.choice(tokens)

@@ -7,10 +7,10 @@ from kernelabi.findings import Failure
 from kernelabi.tools import changes, lockfile
 from tests.fuzz import driver
 
-SAMPLE = Path(__file__).parents[1] / "tools" / "sample" / "kernels.lock"
-SAMPLES = [SAMPLE.read_text()]
+FILES = sorted((Path(__file__).parents[1] / "tools" / "sample").glob("*.lock"))
+SAMPLES = [file.read_text() for file in FILES]
 ERRORS = Failure
-(ORIGINAL,) = (lockfile.decode(table, SAMPLE) for table in lockfile.read(SAMPLE).values())
+ORIGINALS = [lockfile.decode(table, f) for f in FILES for table in lockfile.read(f).values()]
 
 
 def parse(text):
@@ -20,8 +20,9 @@ def parse(text):
         tables = lockfile.read(file).values()
     for table in tables:
         described = lockfile.decode(table, file)
-        for old, new in ((described, ORIGINAL), (ORIGINAL, described)):
-            assert all(map(str, changes.between(old, new)))
+        for original in ORIGINALS:
+            assert all(map(str, changes.between(described, original)))
+            assert all(map(str, changes.between(original, described)))
         rewritten = lockfile.decode(lockfile.encode(described), file)
         assert changes.between(described, rewritten) == []
 

@@ -1,8 +1,10 @@
 """A moment of each fuzzer, with fixed seeds."""
 
+import shutil
+
 import pytest
 
-from tests.fuzz import driver, layouts, lockfile, ptx, tables
+from tests.fuzz import binaries, driver, layouts, libraries, lockfile, ptx, tables
 
 
 @pytest.mark.parametrize(
@@ -10,3 +12,10 @@ from tests.fuzz import driver, layouts, lockfile, ptx, tables
 )
 def test_garbled_text_gives_a_clear_error(target):
     assert list(driver.findings(target.parse, target.ERRORS, target.SAMPLES, range(300))) == []
+
+
+@pytest.mark.parametrize("target", [binaries, libraries], ids=lambda target: target.__name__)
+def test_a_garbled_binary_gives_a_clear_error(target):
+    if target is libraries and not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    assert list(driver.findings(target.parse, target.ERRORS, target.samples(), range(40))) == []

@@ -5,7 +5,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from kernelabi.tools.cli import main
 from tests import stand_in
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is a Linux library")
@@ -86,6 +88,27 @@ def test_code_for_one_gpu_or_one_family_runs_only_there(capability, runs, refuse
     assert lines[:2] == runs.split()
     for arch, line in zip(refused.split(), lines[2:], strict=True):
         assert f"compiled for {arch}, which cuda:0 cannot run" in line
+
+
+def test_a_gpu_gets_its_own_cubin_of_a_fatbin_or_else_the_ptx(tmp_path):
+    source = 'extern "C" __global__ void k(int n) {}\n#if __CUDA_ARCH__ == 860\n'
+    (tmp_path / "k.cu").write_text(source + 'extern "C" __global__ void only_86() {}\n#endif\n')
+    build = ["build", str(tmp_path / "k.cu"), "--arch=sm_80"]
+    for *more, name in (["--arch=sm_86", "k.fatbin"], ["k.cubin"]):
+        assert CliRunner().invoke(main, [*build, *more, f"-o{tmp_path / name}"]).exit_code == 0
+    program = f"""
+        for file, name, *arguments in [("k.fatbin", "only_86"), ("k.cubin", "k", 7)]:
+            kernel = ka.Module.load(os.path.join({str(tmp_path)!r}, file))[name]
+            report(lambda: (kernel[1, 1](*arguments), print(controls.last_launch().parameters)))
+    """
+    on = {
+        capability: run(f"\n        controls.settings.capability = {capability}{program}").stdout
+        for capability in (80, 120)
+    }
+    assert "runs the code for sm_80, which has no kernel `only_86`" in on[80]
+    assert on[80].splitlines()[1] == str(b"\7\0\0\0")
+    assert on[120].splitlines()[0] == "b''"
+    assert "k.cubin holds machine code for sm_80, which the device cuda:0 cannot run" in on[120]
 
 
 def test_a_forked_child_is_told_why_and_its_parent_goes_on():
