@@ -189,9 +189,11 @@ def _seen_through(
     native = parameter.layout
     if not isinstance(native, Pointer):
         return None
+    if not operands.may_show_pointee(value, argtype):
+        return None
     if (array := operands.array_behind(value)) is not None:
         host = operands.of_dtype(array.dtype)
-    elif argtype is ctypes.c_void_p and not isinstance(value, int):
+    elif argtype is ctypes.c_void_p:
         host = operands.of_value(value)
     else:
         return None

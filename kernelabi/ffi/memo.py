@@ -9,6 +9,7 @@ numbers are written into its source.
 from __future__ import annotations
 
 import bisect
+import contextlib
 import copy
 import functools
 import sys
@@ -34,7 +35,7 @@ _TRAITS: dict[type | tuple[type, ...], str] = {
     int: "bisect(BOUNDS, {})",
     operands.BYREF: "type({}._obj)",
     operands.NUMPY_CTYPES: "{}._arr.dtype",
-    operands.MAY_HOLD_ARRAY: "getattr(getattr({}, '_arr', None), 'dtype', None)",
+    operands.MAY_HOLD_ARRAY: "getattr({}, '_arr', NoArray).dtype",
     np.ndarray: "{}.dtype",
     operands.PASSABLE: "",
     object: "wrapped({})",
@@ -44,15 +45,18 @@ def traits(frame, function, {arguments}):
     return ({traits})
 
 def recall(call):
-    if len(call) == {count}:
+    try:
         function, {arguments} = call
         if function.restype is restype and function.argtypes == argtypes{tests}:
-            try:
-                {frame}
-            except ValueError:  # a thread began with this call
-                return None
-            return verdicts.get(({traits}))
+            {frame}
+            return verdicts[({traits})]
+    except (ValueError, KeyError, AttributeError):  # another count, or other traits
+        return None
 """
+
+
+class _NoArray:
+    dtype = None
 
 
 class _Kind(NamedTuple):
@@ -83,18 +87,19 @@ class Memo:
         is_verified: bool,
         *,
         natives: Sequence[CFunction],
-        declared: int,
+        argtypes: Sequence[object],
         by_line: bool,
     ) -> None:
-        """`declared` counts the argtypes. With `by_line`, the verdict holds only for `caller`."""
+        """With `by_line`, the verdict holds only for `caller`."""
         if len(self._kinds) >= MAX_KINDS:
             self._kinds.clear()
         kind = self._kinds.get(key := _key(call))
         if kind is None or by_line > kind.by_line or len(kind.verdicts) >= MAX_KINDS:
-            kind = self._kinds[key] = _generated(call, natives, declared, by_line)
+            kind = self._kinds[key] = _generated(call, natives, argtypes, by_line)
         if kind.by_line:
             self._callers[id(caller.f_code)] = caller.f_code
-        kind.verdicts[kind.traits(caller, *call)] = is_verified
+        with contextlib.suppress(AttributeError):  # a pointer class may have an `_arr` of its own
+            kind.verdicts[kind.traits(caller, *call)] = is_verified
         self.latest = kind.recall
 
 
@@ -105,7 +110,9 @@ def _key(call: Call) -> Hashable:
     return id(function.restype), type(argtypes), *map(id, argtypes or ()), *map(type, call)
 
 
-def _generated(call: Call, natives: Sequence[CFunction], declared: int, by_line: bool) -> _Kind:
+def _generated(
+    call: Call, natives: Sequence[CFunction], argtypes: Sequence[object], by_line: bool
+) -> _Kind:
     function, *arguments = call
     verdicts: dict[Hashable, bool] = {}
     names: dict[str, Any] = _names() | {
@@ -115,17 +122,17 @@ def _generated(call: Call, natives: Sequence[CFunction], declared: int, by_line:
     }
     tests, traits = "", "id(frame.f_code), frame.f_lasti, " * by_line
     for n, value in enumerate(arguments):
-        if n >= declared or _has_pointee(natives, n):
+        is_declared = n < len(argtypes)
+        if not is_declared or (_has_pointee(natives, n) and not operands.pins_dtype(argtypes[n])):
             names[f"type_{n}"] = type(value)
             tests += f" and type(a{n}) is type_{n}"
-            is_address = n < declared and isinstance(value, int)
-            if not is_address and (trait := _trait(type(value))):
+            is_read = not is_declared or operands.may_show_pointee(value, argtypes[n])
+            if is_read and (trait := _trait(type(value))):
                 traits += f"{trait.format(f'a{n}')}, "
     source = _SOURCE.format(
-        count=len(call),
         arguments="".join(f"a{n}, " for n in range(len(arguments))),
         tests=tests,
-        frame="frame = get_frame(2)" if by_line else "pass",
+        frame="frame = get_frame(2)" * by_line,
         traits=traits,
     )
     exec(_compiled(source), names)
@@ -164,6 +171,7 @@ def _names() -> dict[str, Any]:
     return {
         "bisect": bisect.bisect,
         "BOUNDS": _BOUNDS,
+        "NoArray": _NoArray,
         "wrapped": _wrapped,
         "get_frame": sys._getframe,
     }

@@ -125,6 +125,18 @@ def unwrapped(value: Any) -> Any:
     return value
 
 
+def pins_dtype(argtype: Any) -> bool:
+    """Whether it is an `ndpointer` that refuses arrays of any other dtype by itself."""
+    return _is_ndpointer(argtype) and argtype._dtype_ is not None
+
+
+def may_show_pointee(value: object, argtype: object) -> bool:
+    """Whether an argument can tell more of what it points to than its argtype does."""
+    if isinstance(value, (np.ndarray, *MAY_HOLD_ARRAY)):
+        return not pins_dtype(argtype)
+    return argtype is ctypes.c_void_p and not isinstance(value, int)
+
+
 def array_behind(value: object) -> np.ndarray[Any, Any] | None:
     """The numpy array that an argument points into. `data_as` leaves it on its result as `_arr`."""
     if isinstance(value, MAY_HOLD_ARRAY):

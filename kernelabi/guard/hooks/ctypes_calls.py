@@ -81,7 +81,8 @@ class _Guard:
                 is_verified = memo.latest(call)
                 if is_verified is None and (is_verified := memo.select(call)(call)) is None:
                     is_verified = self._judge(call, memo)
-                session.verified[CALLS] += is_verified
+                if is_verified:
+                    session.verified[CALLS] += 1
             return original(*call, **keywords) if keywords else original(*call)
 
         return __call__
@@ -128,7 +129,7 @@ class _Guard:
                 caller,
                 is_verified,
                 natives=natives,
-                declared=len(prototype.argtypes),
+                argtypes=prototype.argtypes,
                 by_line=hangs_on_use or bool(verdict),
             )
         return is_verified
