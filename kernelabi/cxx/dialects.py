@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kernelabi.cxx.source import Source
 
-# Our versions of <cupy/complex.cuh>, <pycuda-complex.hpp> and <pycuda-helpers.hpp>.
+# Our versions of <cupy/complex.cuh>, <pycuda-complex.hpp>, <thrust/complex.h> and their kin.
 BUNDLED_HEADERS = Path(__file__).with_name("include")
 
 # CUDA 13's own headers refuse these.

@@ -4,35 +4,16 @@
 
 #include <float.h>
 
+#include "../kernelabi/aligned_complex.h"
+
 // A source may have defined these two names, as in -DT=float.
 #pragma push_macro("T")
 #pragma push_macro("U")
 #undef T
 #undef U
 
-namespace cupy_complex {
-
-template <class T>
-struct alignas(2 * sizeof(T)) complex {
-    complex() = default;
-#define KERNELABI_RE m_data[0]
-#define KERNELABI_IM m_data[1]
-#include "../kernelabi/complex_class.h"
-
-  private:
-    T m_data[2];
-};
-
-#include "../kernelabi/complex_functions.h"
-
-}  // namespace cupy_complex
-
-namespace thrust {
-using namespace cupy_complex;
-}
-
-using cupy_complex::complex, cupy_complex::conj, cupy_complex::real, cupy_complex::imag;
-using cupy_complex::arg, cupy_complex::exp, cupy_complex::log, cupy_complex::log10;
+using thrust::complex, thrust::conj, thrust::real, thrust::imag;
+using thrust::arg, thrust::exp, thrust::log, thrust::log10;
 
 #define KERNELABI_OF_T template <class T> __host__ __device__ inline
 

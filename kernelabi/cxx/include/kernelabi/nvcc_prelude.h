@@ -16,5 +16,5 @@ typedef long ssize_t;
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;
+typedef long long int64_t;  // as libcu++ has it under NVRTC
 #endif
