@@ -24,7 +24,7 @@ _IEEE = {2: struct.Struct("<e"), 4: struct.Struct("<f"), 8: struct.Struct("<d")}
 
 def as_number(value: object) -> Number | None:
     """The Python number that `value` stands for, if it has no C type of its own to insist on."""
-    if isinstance(value, int | float | complex):
+    if isinstance(value, Number):
         return value
     if not isinstance(value, np.generic) or isinstance(value, np.void | np.timedelta64):
         return None

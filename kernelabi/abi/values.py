@@ -19,10 +19,11 @@ CTYPES_VALUES = (ctypes._SimpleCData, ctypes.Structure, ctypes.Union, ctypes.Arr
 
 
 def pack(value: object, device: Layout, site: Site) -> bytes:
-    if isinstance(value, np.ndarray) and value.ndim == 0 and not value.dtype.hasobject:
-        value = value[()]
-    elif isinstance(value, np.ndarray) and isinstance(device, typelayout.Array):
-        value = as_record(value)
+    if isinstance(value, np.ndarray):
+        if value.ndim == 0 and not value.dtype.hasobject:
+            value = value[()]
+        elif isinstance(device, typelayout.Array):
+            value = as_record(value)
     try:
         return convert(value, device, site) or verbatim(value, device, site)
     except typelayout.LayoutError as error:

@@ -46,13 +46,11 @@ class Verdict(NamedTuple):
     warnings: Sequence[str]
 
 
-def unwrapped(argument: object, kind: Kind, site: Site) -> object:
-    """The conversion of kernelabi's own launches, whose numbers take their parameter's type."""
-    return site.unwrap(argument)
+def verify(request: LaunchRequest, convert: Conversion | None = None) -> Verdict:
+    """Raises LaunchError if the kernel forbids the shape, and AbiError at a wrong argument.
 
-
-def verify(request: LaunchRequest, convert: Conversion = unwrapped) -> Verdict:
-    """Raises LaunchError if the kernel forbids the shape, and AbiError at a wrong argument."""
+    Without `convert` the launch is kernelabi's own, whose numbers take their parameter's type.
+    """
     signature, arguments, config, threads, stream = request
     if config and threads:
         _check_shape(signature, config)
@@ -63,7 +61,7 @@ def verify(request: LaunchRequest, convert: Conversion = unwrapped) -> Verdict:
     fillings: list[Filling] = []
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         site = Site(call, parameter.name, parameter.kind)
-        value = convert(argument, parameter.kind, site)
+        value = convert(argument, parameter.kind, site) if convert else site.unwrap(argument)
         if value is not JUDGED:
             fillings += parameter.kind.accept(value, site)
     return Verdict(fillings, call.shared_bytes, warnings)
@@ -93,6 +91,8 @@ def _check_shape(signature: Signature, config: Configuration) -> None:
         raise shape_refusal(signature, "block", block, problem)
     if demands.block not in (None, block):
         raise shape_refusal(signature, "block", block, f"must be {demands.block} for this kernel")
+    if not (demands.grid_ndim or demands.block_ndim):
+        return
     for what, extents, ndim in (
         ("grid", grid, demands.grid_ndim),
         ("block", block, demands.block_ndim),

@@ -2,12 +2,16 @@
 
 activation  `ka.guard()`: puts the hooks and, without a GPU, the stand-ins in place
 session     what a guarded run has verified, refused and left unverified
+children    the same from child processes
 patching    how a hook gets in, and out again
 hooks/      one for each library
+recipes     the module that a library makes of a source
+kernels     a kernel as a hook holds it; `plans` and `recogniser` spare it repeated verdicts
 libraries   from the address of a loaded function to its C prototype
 sending     what each library really sends to a kernel for an argument
 judging     the verdict on that, with `packing` for PyCUDA's buffer and `strides` for views
 static      the same verdict on a launch that was only read: `check_launch` and `check_format`
+standins/   `cupy` and `pycuda` on the CPU device
 """
 
 from __future__ import annotations
