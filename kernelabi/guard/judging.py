@@ -111,7 +111,8 @@ class _Reading:
         assert isinstance(sent, Sent)
         site.transfers = self.library.transfers
         if isinstance(kind, Undescribed | Unverified):
-            return self._gap(site, f"is a `{kind}`, which has no plain bytes")
+            reason = kind.reason if isinstance(kind, Undescribed) else "its type is not known"
+            return self._gap(site, f"cannot be compared: {reason}")
         try:
             if isinstance(kind.layout, Pointer):
                 return self._for_pointer(sent, kind, site)
@@ -179,7 +180,8 @@ class _Reading:
                 f"{self._sends(sent)}, of which the kernel reads {device.size}. That works only "
                 f"while the value fits. {self._retyped(device, site).advice}"
             )
-        return int(value.flat[0])  # whose range the verifier checks
+        # The verifier checks its range.
+        return int.from_bytes(sent.data, "little", signed=dtype.kind not in "bu")
 
     def _for_struct(self, sent: Sent, device: Layout, site: Site) -> object:
         value = sent.value

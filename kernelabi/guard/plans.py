@@ -83,6 +83,8 @@ class _Writer:
             if sent.array is not argument or view is None:
                 raise _NoPlan
             self._array(view, device)
+        elif isinstance(argument, np.timedelta64):  # which numpy counts as an integer
+            raise _NoPlan
         elif isinstance(argument, int | np.integer):
             self._integer(int(argument), device)
         elif isinstance(argument, np.void | np.ndarray):

@@ -58,6 +58,7 @@ def argument(cp, code):
         ("int", "np.int32(7)"),
         ("unsigned", "np.int32(7)"),
         ("long", "1 << 40"),
+        ("long", "np.datetime64(1, 's')"),
         ("bool", "True"),
         ("bool", "1"),
         ("double", "0.5"),
