@@ -34,10 +34,15 @@ class CFunction:
 def parameter_names(declared: Sequence[str]) -> list[str]:
     """Distinct names, although a parameter may have none and those of a pack share one."""
     uses = Counter(declared)
-    return [
-        name if name and uses[name] == 1 else f"{name or 'arg'}{index}"
-        for index, name in enumerate(declared)
-    ]
+    names = []
+    for index, name in enumerate(declared):
+        if not name or uses[name] > 1:
+            name = f"{name or 'arg'}{index}"
+            while uses[name]:
+                name += "_"
+            uses[name] = 1
+        names.append(name)
+    return names
 
 
 def dumps(function: CFunction) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`kernelabi bindings`: a typed Python module for the kernels of a `.cu` or `.ptx` file.
+"""`kernelabi bindings`: a typed Python module for the kernels of C++, PTX, a cubin or a fatbin.
 
 names       C++ names as Python names, and text as literals
 classes     layouts as annotations, and the classes that those need
