@@ -30,7 +30,8 @@ _SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
 _COMPRESSION = struct.Struct("<I4xQ8x")
-_RELOCATIONS, _NO_BITS, _LONG_INDICES = 4, 8, 18
+_RELOCATIONS, _NO_BITS, _LONG_INDICES, _VERSIONS = 4, 8, 18, 0x6FFFFFFF
+_OUTDATED = 0x8000
 _COMPRESSED = 0x800
 _MOST_SHARING = 64  # names may overlap, but not until they fill the memory
 _ESCAPED_INDEX = 0xFFFF
@@ -116,13 +117,16 @@ class ElfFile:
         symbols = [
             Symbol(names[name], info & 0xF, info >> 4 != 0, *rest) for name, info, *rest in rows
         ]
-        for section in self.sections:
-            if section.type == _LONG_INDICES and section.link == table.number:
-                indices = self._rows(section, struct.Struct("<I"))
-                return [
-                    symbol._replace(section=index) if symbol.section == _ESCAPED_INDEX else symbol
-                    for symbol, (index,) in zip(symbols, indices, strict=False)
-                ]
+        beside = {each.type: each for each in self.sections if each.link == table.number}
+        if _LONG_INDICES in beside:
+            indices = self._rows(beside[_LONG_INDICES], struct.Struct("<I"))
+            symbols = [
+                symbol._replace(section=index) if symbol.section == _ESCAPED_INDEX else symbol
+                for symbol, (index,) in zip(symbols, indices, strict=False)
+            ]
+        if _VERSIONS in beside:  # of several versions, a name alone means the default one
+            versions = self._rows(beside[_VERSIONS], struct.Struct("<H"))
+            symbols = [s for s, (n,) in zip(symbols, versions, strict=False) if not n & _OUTDATED]
         return symbols
 
     def require_whole(self, sections: Iterable[Section]) -> None:

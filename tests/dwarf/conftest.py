@@ -16,10 +16,9 @@ def built(tmp_path):
             pytest.skip(f"needs {compiler}")
         for name, text in sources.items():
             (tmp_path / name).write_text(text)
-        names = [name for name in sources if not name.endswith(".h")]
         linking = [] if "-c" in options else ["-shared"]
         subprocess.run(
-            [compiler, "-w", "-fPIC", *linking, *options, *names, "-o", "built"],
+            [compiler, "-w", "-fPIC", *linking, *options, *sources, "-o", "built"],
             cwd=tmp_path,
             check=True,
         )

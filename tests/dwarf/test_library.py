@@ -108,6 +108,15 @@ def test_a_variable_shows_a_function_that_is_only_declared(built):
     assert library.variable("absent") is None
 
 
+def test_a_name_means_its_default_version(built, tmp_path):
+    (tmp_path / "versions").write_text("V1 {}; V2 {};")
+    text = """int old(int n) { return n; } long new(long n) { return n; }
+        __asm__(".symver new, f@@V2; .symver old, f@V1; .symver old, g@@V2; .symver new, g@V1");"""
+    library = built("gcc -g -Wl,--version-script=versions", {"a.c": text})
+    assert written(library.function("f")) == "long (long n)"
+    assert written(library.function("g")) == "int (int n)"
+
+
 def test_c_without_prototypes(built):
     library = built("gcc -g -std=c99", {"a.c": "int (*f)(); int old(x) float x; { return x; }"})
     assert library.variable("f").callback.variadic

@@ -24,6 +24,10 @@ _NUMBERS += [str(2**bits + step) for bits in (16, 29, 31, 32, 62, 63, 64, 200) f
 _ODDITIES = [*'{}[](),;"\\\0\r\né\ud800', "null", "true", "[]", "{}", '""', '"\\ud800"', "/*", "//"]
 
 
+class TooSlow(BaseException):
+    """No `Exception`, which a parser might report as damage."""
+
+
 class Aimed(NamedTuple):
     """A binary, and the spans of it that deserve the most attention."""
 
@@ -84,9 +88,10 @@ def findings(parse, clear_errors, samples, seeds):
         text = mutated(rng.choice(samples), rng)
         try:
             parse(text)
-        except clear_errors:
-            pass
-        except Exception as error:
+        except clear_errors as error:
+            if isinstance(error.__cause__, MemoryError):
+                yield text, error
+        except (Exception, TooSlow) as error:
             yield text, error
 
 
@@ -105,7 +110,7 @@ def main(parse, clear_errors, samples):
             yield random.getrandbits(64)
 
     def too_slow(number, frame):
-        raise TimeoutError
+        raise TooSlow
 
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     signal.signal(signal.SIGVTALRM, too_slow)
