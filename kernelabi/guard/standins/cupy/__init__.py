@@ -2,9 +2,10 @@
 
 _STREAMS = ("cupy.streams",)
 _MEMORY = ("cupy.pools",)
-_RUNTIME = ("cupy.runtime", "cupy.errors")
+_RUNTIME = ("cupy.runtime", "cupy.runtime:constant", "cupy.errors")
 _PROFILING = ("cupy.profiling",)
 _KERNELS = ("cupy.raw", "cupy.elementwise")
+_PROBES = ("cupy.extensions:probe",)
 _NUMPY = ("cupy.namespaces:from_numpy",)
 _SCIPY = ("cupy.namespaces:from_scipy",)
 _SCIPY_PARTS = "fft fftpack interpolate linalg ndimage signal signal.windows special stats"
@@ -21,6 +22,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "cupy.cuda.function": ("cupy.raw",),
     "cupy.cuda.memory": (*_MEMORY, "cupy.errors"),
     "cupy.cuda.memory_hook": _MEMORY,
+    "cupy.cuda.nccl": _PROBES,
     "cupy.cuda.nvtx": _PROFILING,
     "cupy.cuda.pinned_memory": _MEMORY,
     "cupy.cuda.profiler": _PROFILING,
@@ -43,7 +45,8 @@ MODULES: dict[str, tuple[str, ...]] = {
     "cupyx": ("cupy.extensions",),
     "cupyx.jit": ("cupy.extensions",),
     "cupyx.profiler": _PROFILING,
-    "cupyx.scipy": ("cupy.extensions:scipy_root",),
+    "cupyx.scipy": _PROBES,
+    "cupyx.scipy.sparse": _PROBES,
     **{f"cupyx.scipy.{part}": _SCIPY for part in _SCIPY_PARTS.split()},
     "cupyx.scipy.fft": ("cupy.plans", "cupy.plans:transform", *_SCIPY),
     "cupyx.scipy.fftpack": ("cupy.plans", "cupy.plans:transform", *_SCIPY),

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import GenericAlias
@@ -18,18 +17,19 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from kernelabi.devices.protocol import DEFAULT_STREAM
 from kernelabi.guard.standins import launching, memory
-from kernelabi.guard.standins.cupy import errors, indexing, pools, streams
+from kernelabi.guard.standins.cupy import conventions, errors, pools, streams
 from kernelabi.guard.standins.memory import Host
-from kernelabi.guard.standins.missing import unsupported
+from kernelabi.guard.standins.missing import missing
 
-_NUMBERS = "?bhilqBHILQefdFD"
 _SCALARS = (bool, int, float, complex, np.generic)
 _METHODS = """all any argmax argmin argpartition byteswap choose clip compress conj conjugate
     cumprod cumsum diagonal flatten max mean min nonzero prod ravel repeat reshape round
     searchsorted squeeze std sum swapaxes trace transpose var view"""
-_ON_THE_HOST = """__bool__ __bytes__ __complex__ __float__ __int__ __len__ __format__ __repr__
+_ON_THE_HOST = """__bool__ __complex__ __float__ __int__ __len__ __format__ __repr__
     __str__ item tobytes tofile tolist"""
+_WITHOUT_STAND_IN = "__dlpack__ cstruct dump dumps mdspan reduced_view scatter_add toDlpack"
 
 
 class ndarray(NDArrayOperatorsMixin):
@@ -49,10 +49,11 @@ class ndarray(NDArrayOperatorsMixin):
         strides: Sequence[int] | None = None,
         order: str | None = "C",
     ) -> None:
-        shape = tuple(map(_length, shape)) if np.iterable(shape) else (_length(shape),)
-        dtype = _supported(np.dtype(dtype))
+        shape, dtype = conventions.shape(on_host(shape)), conventions.dtype(dtype)
         if order not in ("C", "F", "c", "f", None):
             raise ValueError(f"order not understood. order={order}")
+        if strides is not None and memptr is None:
+            raise ValueError("memptr is required if strides are given")
         if strides is None:
             strides = memory.dense_strides(shape, dtype.itemsize, order and order.upper())
         if memptr is None:
@@ -115,12 +116,8 @@ class ndarray(NDArrayOperatorsMixin):
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         address = self.data.ptr if self.size else 0
-        return {**self._host.__array_interface__, "data": (address, False), "stream": 1}
-
-    def __dlpack__(self, **options: object) -> NoReturn:
-        raise unsupported("cupy.ndarray.__dlpack__")
-
-    toDlpack = __dlpack__
+        stream = streams.get_current_stream().ptr or DEFAULT_STREAM
+        return {**self._host.__array_interface__, "data": (address, False), "stream": stream}
 
     def get(
         self,
@@ -159,10 +156,10 @@ class ndarray(NDArrayOperatorsMixin):
         memory.written(self._host, index)
 
     def __getitem__(self, index: Any) -> Any:
-        return on_device(self._host[indexing.for_numpy(on_host(index), self.shape)], [self])
+        return on_device(self._host[conventions.index(on_host(index), self.shape)], [self])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        index = indexing.for_numpy(on_host(index), self.shape)
+        index = conventions.index(on_host(index), self.shape)
         if isinstance(index, str):
             self[index][...] = value
             return
@@ -186,6 +183,9 @@ class ndarray(NDArrayOperatorsMixin):
 
     def copy(self, order: Any = "C") -> ndarray:
         return copied(self._host.copy(order), keeps_order=True)
+
+    def __bytes__(self) -> bytes:
+        return self._host.tobytes()
 
     def __copy__(self) -> ndarray:
         return self.copy()
@@ -307,7 +307,7 @@ def lift(
 
 def _refuse_host_arrays(values: Sequence[object]) -> None:
     for value in values:
-        if isinstance(value, np.ndarray) and value.ndim:
+        if isinstance(value, np.ndarray) and value.size != 1:
             raise TypeError(f"Unsupported type {type(value)}. Copy it with cupy.asarray first.")
         if isinstance(value, tuple | list):
             if value and all(isinstance(each, _SCALARS) for each in value):
@@ -351,23 +351,14 @@ def on_device(result: Any, given: Sequence[ndarray] = (), keeps_order: bool = Fa
 
 
 def copied(host: Host, keeps_order: bool = False) -> ndarray:
-    strides = np.empty_like(host).strides if keeps_order and not host.flags.c_contiguous else None
-    array = ndarray(host.shape, host.dtype.newbyteorder("="), strides=strides)
+    array = like(host, host.dtype.newbyteorder("="), "K" if keeps_order else "C")
     array._assign(..., host)
     return array
 
 
-def _length(value: Any) -> int:
-    if (length := operator.index(on_host(value))) < 0:
-        raise ValueError("Negative dimensions are not allowed")
-    return length
-
-
-def _supported(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    is_plain = dtype.char in _NUMBERS or (dtype.kind == "V" and not dtype.subdtype)
-    if not is_plain or dtype.hasobject or not dtype.isnative:
-        raise ValueError(f"Unsupported dtype {dtype}")
-    return dtype
+def like(host: Host, dtype: Any, order: Any, shape: Any = None) -> ndarray:
+    model = np.empty_like(host, dtype, order, False, shape)
+    return ndarray(model.shape, model.dtype, pools.alloc(model.nbytes), model.strides)
 
 
 def _has_own_ufuncs(value: object) -> bool:
@@ -382,3 +373,5 @@ for _name in _METHODS.split():
     setattr(ndarray, _name, lift(getattr(np.ndarray, _name)))
 for _name in _ON_THE_HOST.split():
     setattr(ndarray, _name, _of_the_host(_name))
+for _name in _WITHOUT_STAND_IN.split():
+    setattr(ndarray, _name, missing(f"cupy.ndarray.{_name}"))

@@ -223,6 +223,8 @@ class ElementwiseKernel:
         self, *args: Any, size: int | None = None, stream: object = None, block_size: int = _THREADS
     ) -> Any:
         call = _Call(self.in_params, self.out_params, args)
+        if block_size <= 0:
+            raise ValueError("block_size must be greater than zero")
         given = call.indexed(call.parameters)
         if size is not None and given:
             raise ValueError("Specified 'size' can be used only if all of the ndarray are 'raw'.")

@@ -57,8 +57,14 @@ def rawkernel(**options: object) -> Callable[[object], type]:
     return lambda function: missing("cupyx.jit.rawkernel")
 
 
-def scipy_root(module: str, name: str) -> object:
-    return {"get_array_module": _get_scipy_module}[name]
+def probe(module: str, name: str) -> object:
+    """What programs ask before they use a library, so that they can do without it."""
+    return {
+        "available": False,
+        "issparse": lambda x: False,
+        "isspmatrix": lambda x: False,
+        "get_array_module": _get_scipy_module,
+    }[name]
 
 
 def _get_scipy_module(*args: object) -> object:

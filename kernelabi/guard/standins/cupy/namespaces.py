@@ -5,13 +5,17 @@ The tables say where CuPy differs. They were made by comparing with CuPy 14.2.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from kernelabi.guard.standins import memory
 from kernelabi.guard.standins.cupy.array import lift, on_host, ufunc
+from kernelabi.guard.standins.memory import Host
 
 # numpy has these, and CuPy does not.
 _ABSENT = """False_ ScalarType True_ asmatrix block bmat busday_count busday_offset busdaycalendar
@@ -23,7 +27,8 @@ _ABSENT = """False_ ScalarType True_ asmatrix block bmat busday_count busday_off
     seterr seterrcall show_runtime spacing str_ strings test timedelta64 typecodes unstack vecdot
     vecmat void"""
 # CuPy has these, and neither numpy nor the stand-in does.
-_WITHOUT_STAND_IN = "broadcast from_dlpack fromDlpack make_aligned_dtype poly1d polynomial"
+_WITHOUT_STAND_IN = """broadcast byte_bounds from_dlpack fromDlpack make_aligned_dtype msort poly1d
+    polynomial"""
 # CuPy keeps these names, which numpy has dropped or moved.
 _RENAMED = {
     **dict.fromkeys(("Inf", "Infinity", "PINF", "infty"), "inf"),
@@ -49,21 +54,50 @@ _DESCRIBING = """array2string array_repr array_str base_repr binary_repr can_cas
     format_float_positional format_float_scientific iscomplexobj isfortran isrealobj isscalar
     may_share_memory min_scalar_type ndim result_type save savetxt savez savez_compressed shape
     shares_memory size"""
+# These only call a method of their argument, so a numpy array gives a numpy array.
+_DELEGATING = """amax amin argmax argmin argsort clip copy diagonal flip fliplr flipud imag max mean
+    min permute_dims prod product ptp ravel real repeat reshape roll rot90 sort squeeze std sum
+    swapaxes take trace transpose var"""
 # How many of the leading arguments must be on the device, where that is not one.
 _ARRAYS = {
-    0: """append arange array_equal array_equiv asarray_chkfinite atleast_1d atleast_2d atleast_3d
-        bartlett blackman diag diag_indices diagflat diff einsum eye fftfreq fftshift frombuffer
-        fromfile fromfunction fromiter fromstring genfromtxt gradient hamming hanning identity
-        ifftshift indices ix_ kaiser linspace load loadtxt logspace mask_indices pad require resize
-        rfftfreq tri tril tril_indices triu triu_indices vander""",
-    2: """allclose convolve correlate cross dot inner isclose kron lstsq meshgrid outer searchsorted
-        solve take_along_axis tensordot vdot""",
-    3: "interp where",
+    0: """append arange around asarray_chkfinite atleast_1d atleast_2d atleast_3d average bartlett
+        bincount blackman broadcast_arrays compress corrcoef cov diag diag_indices diagflat diff
+        dstack einsum extract eye fftfreq fftshift frombuffer fromfile fromfunction fromiter
+        fromstring genfromtxt gradient hamming hanning hstack identity ifftshift indices
+        intersect1d iscomplex isreal ix_ kaiser linspace loadtxt logspace mask_indices norm pad
+        percentile quantile require resize rfftfreq round round_ row_stack tile tri tril
+        tril_indices tril_indices_from triu triu_indices triu_indices_from unique unwrap vander
+        vstack""",
+    2: """allclose array_equal array_equiv convolve copyto correlate cross digitize dot histogram2d
+        in1d inner isclose isin kron lstsq matmul outer polyadd polymul polysub searchsorted solve
+        take_along_axis tensordot trapezoid trapz union1d vdot""",
+    3: "clip interp meshgrid putmask where",
 }
-_IN_PLACE = "copyto fill_diagonal place put_along_axis putmask"
+_IN_PLACE = "copyto fill_diagonal place put put_along_axis putmask"
 _KEEPING_ORDER = "asfortranarray copy require"
-# numpy gives a Python bool where CuPy gives an array.
-_VERDICTS = "allclose array_equal array_equiv"
+
+
+def _as_array(verdict: Callable[..., bool]) -> Callable[..., np.bool_]:
+    return lambda *args, **kwargs: np.bool_(verdict(*args, **kwargs))
+
+
+def _as_strided(x: Host, *args: Any, **kwargs: Any) -> Host:
+    """numpy would go on to read past the allocation, and could crash."""
+    view = np.lib.stride_tricks.as_strided(x, *args, **kwargs)
+    memory.view(memory.address_of(view), view.shape, view.dtype, view.strides)
+    return view
+
+
+# CuPy's versions of these give an array for a bool, sort stably, or wrap indices around.
+_ADAPTED: dict[str, Callable[..., Any]] = {
+    "allclose": _as_array(np.allclose),
+    "array_equal": _as_array(np.array_equal),
+    "array_equiv": _as_array(np.array_equiv),
+    "argsort": lambda a, axis=-1, kind=None: np.argsort(a, axis, "stable"),
+    "take": functools.partial(np.take, mode="wrap"),
+    "put": lambda a, ind, v, mode="wrap": np.put(a, ind, v, mode),
+    "as_strided": _as_strided,
+}
 
 
 class _Indexer:
@@ -95,12 +129,17 @@ def from_numpy(module: str, name: str) -> object:
         return lambda *args, **kwargs: value(
             *on_host(args), **{key: on_host(each) for key, each in kwargs.items()}
         )
-    return lift(
-        (lambda *a, **k: np.bool_(value(*a, **k))) if name in _VERDICTS.split() else value,
+    lifted = lift(
+        _ADAPTED.get(name, value),
         arrays=next((count for count, names in _ARRAYS.items() if name in names.split()), 1),
         in_place=name in _IN_PLACE.split(),
         keeps_order=name in _KEEPING_ORDER.split(),
     )
+
+    def delegating(*args: Any, **kwargs: Any) -> Any:
+        return (value if args and isinstance(args[0], np.ndarray) else lifted)(*args, **kwargs)
+
+    return delegating if name in _DELEGATING.split() else lifted
 
 
 def from_scipy(module: str, name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 from typing import Any
 
 from kernelabi.guard.standins.cupy import namespaces
@@ -39,7 +40,14 @@ def get_fft_plan(a: ndarray, shape: Any = None, axes: Any = None, value_type: st
     return contextlib.nullcontext()
 
 
-def transform(module: str, name: str) -> object:
+def _dispatch(method: Any, args: Any, kwargs: Any) -> Any:
+    with importlib.import_module("scipy.fft").set_backend("scipy", only=True):
+        return transform("cupyx.scipy.fft", method.__name__)(*args, **kwargs)
+
+
+def transform(module: str, name: str) -> Any:
+    if name.startswith("__ua_"):  # for `scipy.fft.set_backend(cupyx.scipy.fft)`
+        return {"__ua_domain__": "numpy.scipy.fft", "__ua_function__": _dispatch}[name]
     if "fft" not in name or name.endswith(("shift", "freq")):
         raise KeyError(name)
     scipys = namespaces.from_scipy(module, name)

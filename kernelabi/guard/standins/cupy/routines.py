@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable
@@ -9,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from kernelabi.abi import foreign
 from kernelabi.guard.standins import hardware, memory
 from kernelabi.guard.standins.cupy import pools
 from kernelabi.guard.standins.cupy.array import (
     copied,
     flatiter,
     lift,
+    like,
     ndarray,
     on_device,
     on_host,
@@ -62,8 +65,9 @@ def empty_like(
 ) -> ndarray:
     if not isinstance(prototype, ndarray | np.ndarray | np.generic):
         raise AttributeError(f"{type(prototype).__name__!r} object has no attribute 'dtype'")
-    model = np.empty_like(on_host(prototype), dtype, order, False, shape)
-    return ndarray(model.shape, model.dtype, strides=model.strides)
+    if subok is not None:
+        raise TypeError("subok is not supported yet")
+    return like(on_host(prototype), dtype, order, shape)
 
 
 def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> ndarray:
@@ -96,7 +100,7 @@ def array(
     if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
         obj = _borrowed(obj)
     if isinstance(obj, ndarray):
-        converted = np.array(obj._host, dtype, copy=copy or None, order=order, ndmin=ndmin)
+        converted = np.array(obj._host, dtype, copy=copy, order=order, ndmin=ndmin)
         return on_device(converted, [obj], keeps_order=True)
     with np.errstate(all="ignore"):
         host = np.array(on_host(obj), dtype, copy=None, order=order, ndmin=ndmin)
@@ -122,9 +126,9 @@ def asfarray(a: Any, dtype: Any = float) -> Any:
 
 
 def _borrowed(obj: Any) -> ndarray:
-    interface = obj.__cuda_array_interface__
-    pointer = pools.MemoryPointer(pools.UnownedMemory(interface["data"][0], 0, obj), 0)
-    return ndarray(interface["shape"], interface["typestr"], pointer, interface.get("strides"))
+    described = foreign.from_interface(obj, obj.__cuda_array_interface__)
+    pointer = pools.MemoryPointer(pools.UnownedMemory(described.address, 0, obj), 0)
+    return ndarray(described.shape, described.dtype, pointer, described.strides)
 
 
 def asnumpy(
@@ -147,16 +151,19 @@ def get_array_module(*args: object) -> object:
     return importlib.import_module("cupy") if any(isinstance(a, ndarray) for a in args) else np
 
 
-def argsort(a: ndarray, axis: int | None = -1, kind: str | None = None) -> Any:
-    return lift(np.argsort)(a, axis, "stable")
+def load(file: Any, mmap_mode: Any = None, allow_pickle: bool = False) -> Any:
+    loaded = np.load(file, mmap_mode, allow_pickle)
+    if isinstance(loaded, np.ndarray):
+        return array(loaded)
+    with loaded:
+        return _Archive({name: array(each) for name, each in loaded.items()})
 
 
-def take(a: ndarray, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
-    return ndarray.take(a, indices, axis, out)
+class _Archive(dict[str, ndarray], contextlib.AbstractContextManager["_Archive"]):
+    def __exit__(self, *exception: object) -> None:
+        pass
 
-
-def put(a: ndarray, ind: Any, v: Any, mode: str = "wrap") -> None:
-    ndarray.put(a, ind, v, mode)
+    close = __exit__
 
 
 def apply_along_axis(func1d: Any, axis: int, arr: ndarray, *args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from kernelabi.devices.protocol import Allocation
 from kernelabi.guard.standins import hardware, launching, memory
 from kernelabi.guard.standins.cupy import errors
+from kernelabi.guard.standins.missing import unsupported
 
 is_hip = False
 memcpyHostToHost, memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = range(4)
@@ -56,6 +57,24 @@ def getDeviceProperties(device: int) -> dict[str, object]:
         "maxThreadsDim": limits.block,
         "maxGridSize": limits.grid,
     }
+
+
+def constant(module: str, name: str) -> int:
+    if not name.startswith("cudaDevAttr"):
+        raise KeyError(name)
+    from cuda.bindings.runtime import cudaDeviceAttr
+
+    return int(cudaDeviceAttr.__members__[name])
+
+
+def deviceGetAttribute(attrib: int, device: int) -> int:
+    from cuda.bindings.runtime import cudaDeviceAttr
+
+    setDevice(device)
+    name = cudaDeviceAttr(attrib).name
+    if (value := hardware.attributes().get(name.removeprefix("cudaDevAttr"))) is None:
+        raise unsupported(f"cupy.cuda.runtime.{name}")
+    return value
 
 
 def runtimeGetVersion() -> int:

@@ -1,18 +1,36 @@
-"""Where indexing in CuPy differs from numpy's."""
+"""Which shapes, types and indices CuPy takes, and what numpy is given for them."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+_NUMBERS = "?bhilqBHILQefdFD"
 
-def for_numpy(index: Any, shape: Sequence[int]) -> Any:
+
+def shape(given: Any) -> tuple[int, ...]:
+    lengths = tuple(map(operator.index, given if np.iterable(given) else [given]))
+    if any(length < 0 for length in lengths):
+        raise ValueError("Negative dimensions are not allowed")
+    return lengths
+
+
+def dtype(given: Any) -> np.dtype[Any]:
+    found: np.dtype[Any] = np.dtype(given)
+    is_bytes = found.kind == "V" and found.itemsize and not found.subdtype
+    if not (is_bytes or found.char in _NUMBERS) or found.hasobject or not found.isnative:
+        raise ValueError(f"Unsupported dtype {found}")
+    return found
+
+
+def index(given: Any, shape: Sequence[int]) -> Any:
     """numpy's index for CuPy's, which never gives a scalar and in which arrays wrap around."""
-    if isinstance(index, str):
-        return index
-    parts = [_part(part) for part in (index if isinstance(index, tuple) else (index,))]
+    if isinstance(given, str):
+        return given
+    parts = [_part(part) for part in (given if isinstance(given, tuple) else (given,))]
     if not any(part is ... for part in parts):
         parts.append(...)
     widths = [_axes_taken(part) for part in parts]
@@ -27,7 +45,7 @@ def for_numpy(index: Any, shape: Sequence[int]) -> Any:
 
 def _part(part: Any) -> Any:
     if isinstance(part, list | tuple | range):
-        return np.asarray(part, None if part else np.intp)
+        return np.asarray(part, None if np.size(part) else np.intp)
     return part
 
 
