@@ -26,6 +26,7 @@ RULES = {
     "misspelt-attribute": "An attribute that ctypes ignores looks like one that it reads.",
     "not-compared": "Something was found, but could not be compared.",
     "nothing-compared": "No host declaration or call met a native one.",
+    "idle-waiver": "A waiver in the settings matches no finding.",
     "unread-data": "Host data lies over the device's padding.",
     "undescribed": "A parameter has no plain bytes, so its kernel cannot be verified.",
     "generic": "A generic kernel has no specialisation, so it cannot be compiled.",
@@ -90,4 +91,4 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{('es' if noun.endswith('ch') else 's') * (number != 1)}"

@@ -6,6 +6,7 @@ dialects        what CuPy and PyCUDA add to a source
 compiler        NVRTC or nvcc
 libraries       the headers of cuRAND and its kin
 kernels, lookup what is asked: a build's kernels and variables, or things by name
+host/           C functions and types, as g++ sees them
 probes, reader  how it is asked, and how the answers are found in the DWARF
 """
 

@@ -46,6 +46,11 @@ def scan(text: str, folder: Path, search: Sequence[Path]) -> Includes:
     return Includes(headers, complete)
 
 
+def mentioned(text: str) -> list[tuple[str, bool]]:
+    """The name of each header that the text may include, and whether it is in quotes."""
+    return [(m["quoted"] or m["angled"], bool(m["quoted"])) for m in _MENTION.finditer(text)]
+
+
 def pinned(text: str, folder: Path, search: Sequence[Path]) -> str:
     """`text` with each of the user's headers named by its key in `Includes.headers`."""
 

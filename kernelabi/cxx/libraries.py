@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from kernelabi.cxx.unit import Unit
 
 # From how a header's name starts to the library's name for `cuda.pathfinder`, and to its wheel.
@@ -24,6 +26,16 @@ def folders(unit: Unit) -> list[str]:
     names = (_LIBRARIES[start][0] for start in unit.words(_INCLUDED))
     found = filter(None, map(pathfinder.find_nvidia_header_directory, names))
     return [*map(str, unit.options.toolkit_dirs), *found]
+
+
+@functools.cache
+def toolkit_folders() -> list[str]:
+    """Those of CUDA's own headers."""
+    try:
+        from cuda import pathfinder
+    except ImportError:  # as on macOS
+        return []
+    return list(filter(None, map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl"))))
 
 
 def how_to_get(header: str) -> str | None:

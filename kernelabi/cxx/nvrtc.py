@@ -54,14 +54,12 @@ def compile_ptx(unit: Unit, text: str, flags: Sequence[str]) -> str:
 def _load() -> tuple[Any, list[str]]:
     """The bindings, and the folders of CUDA's own headers."""
     try:
-        from cuda import pathfinder
         from cuda.bindings import nvrtc
 
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         raise UnsupportedError(f"CUDA C++ needs NVRTC, which did not load: {error}") from error
-    folders = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl"))
-    return nvrtc, list(filter(None, folders))
+    return nvrtc, libraries.toolkit_folders()
 
 
 def _fetch(nvrtc: Any, program: object, output: str) -> str:

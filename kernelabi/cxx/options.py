@@ -30,6 +30,9 @@ _VALUED = re.compile(
 )
 _ARCH = re.compile(r"\b(?:sm|compute)_(\d+)([af]?)\b")
 _OLDEST_ARCH = 75
+SHAPES_HOST_TYPES = re.compile(
+    r"-f(short-enums|short-wchar|pack-struct(=\d+)?|(un)?signed-char|ms-extensions)|-mms-bitfields"
+)
 _TOOLKIT = re.compile(r"(.*/(cuda[-\d.]*|targets/[^/]+|nvidia/cu\d+)/include)(/cccl)?")
 
 # These macros may configure the headers that a compiler reads before the source. Any other is

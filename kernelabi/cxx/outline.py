@@ -1,46 +1,157 @@
-"""Guesses at the types that a text defines, from its braces. The compiler confirms each."""
+"""Cuts C or C++ into its top-level statements by their braces, and guesses at what each declares.
+
+The guesses only say what to ask the compiler, which confirms or refuses each.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_LONGEST_HEAD = 2000
 
 _NOISE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
-    r"|^[ \t]*#(?:\\\n|[^\n])*",
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|\bR"(\w*)\(.*?(?:\)\1"|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+    r"|^[ \t]*#(?:\\\r?\n|[^\n])*",
     re.DOTALL | re.MULTILINE,
 )
-_ATTRIBUTE = re.compile(r"\w+\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[\[[^\]]*\]\]|\bfinal\b")
-_NAMESPACE = re.compile(r"\bnamespace\b\s*([\w:]*)\s*$|\bextern\s*$")
-_RECORD = re.compile(r"\b(?:struct|class|union|enum)\b([\w\s]*)(?::[^()=]*)?$")
-_TYPEDEF_NAME = re.compile(r"\s*(\w+)\s*[,;]")
+_GROUP = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
+_ATTRIBUTE = re.compile(
+    rf"\b(?:__attribute(?:__)?|_?[Aa]lignas|__align__|__declspec|decltype)\s*{_GROUP}|\[\[[^\]]*\]\]"
+)
+_MACRO_CALL = re.compile(rf"\b\w+\s*{_GROUP}|\bfinal\b")
+_PARENTHESES = re.compile(_GROUP)
+_SCOPE = re.compile(r'\bnamespace\b\s*([\w:]*)\s*$|\bextern\s*("C")?\s*$')
+_ENDS_A_HEAD = re.compile(
+    r"\)(?:\s|&|\b(?:const|volatile|noexcept|override|final|try)\b)*(?:->[^;{}]*)?$|\)\s*:.*\}\s*$",
+    re.DOTALL,
+)
+_INITIALISED = re.compile(r"(?<![=!<>])=(?!=)")
+_DECIDES_TYPES = re.compile(r"\b(?:constexpr|consteval|auto)\b")
+_RECORD = re.compile(r"\b(struct|class|union|enum)\b([\w\s]*)(?::[^()={]*)?\{")
+_TYPEDEF_NAME = re.compile(r"(\w+)\s*(?:\[[^\]]*\]\s*)*[,;]")
+_ALIAS = re.compile(r"\busing\s+(\w+)\s*=")
+_FUNCTION = re.compile(r"(?<![\w:~.])(\w+)\s*(?:\)\s*)?\(")
+
+
+class Body(NamedTuple):
+    """The text between a function's braces."""
+
+    start: int
+    end: int
+    may_decide_types: bool
+
+
+@dataclass
+class Statement:
+    start: int
+    prefix: str  # its namespaces, such as "geo::"
+    in_extern_c: bool
+    end: int = 0
+    text: str = ""  # without comments, strings, and all that is between braces
+    bodies: list[Body] = field(default_factory=list)
+
+    @property
+    def has_c_linkage(self) -> bool:
+        return self.in_extern_c or '"C"' in self.text
+
+    @property
+    def is_template(self) -> bool:
+        return "template" in self.text.partition("<")[0].split()
+
+    @property
+    def is_typedef(self) -> bool:
+        return "typedef" in self.text.partition("{")[0].split()
+
+    def functions(self) -> list[str]:
+        """Every name that a parenthesis follows. Macros are among them."""
+        return [] if self.is_typedef else _FUNCTION.findall(_ATTRIBUTE.sub(" ", self.text))
+
+    def tags(self) -> list[str]:
+        """The name of the struct, union, class or enum that it defines."""
+        found = _RECORD.search(self._plain) if not self.bodies or self.text.endswith(";") else None
+        return [name for name in found[2].split()[-1:] if name != "class"] if found else []
+
+    def aliases(self) -> list[str]:
+        if self.is_typedef:
+            return _TYPEDEF_NAME.findall(self._plain.rpartition("}")[2])
+        return _ALIAS.findall(self.text)
+
+    @property
+    def _plain(self) -> str:
+        return _MACRO_CALL.sub(" ", _ATTRIBUTE.sub(" ", self.text))
 
 
 def type_names(text: str) -> list[str]:
     """With their namespaces. Templates, and types inside functions and classes, are left out."""
-    pieces = re.split(r"([{};])", _NOISE.sub(" ", text))
-    names: list[str] = []
-    scopes: list[str | None] = []  # of each open brace: the prefix of the names that it shows
-    typedefs: list[int] = []  # the depths at which a name will follow the closing brace
-    after_typedef = False
-    for words, mark in zip(pieces[::2], pieces[1::2], strict=False):
-        prefix = scopes[-1] if scopes else ""
-        if prefix is not None:
-            words = _ATTRIBUTE.sub(" ", words)
-        if after_typedef and (named := _TYPEDEF_NAME.match(words + mark)):
-            names.append(f"{prefix}{named[1]}")
-        after_typedef = False
-        if mark == "}" and scopes:
-            scopes.pop()
-            if after_typedef := typedefs[-1:] == [len(scopes)]:
-                typedefs.pop()
-        elif mark == "{" and prefix is not None and (namespace := _NAMESPACE.search(words)):
-            scopes.append(f"{prefix}{namespace[1]}::" if namespace[1] else prefix)
-        elif mark == "{":
-            record = prefix is not None and "template" not in words.split("<")[0].split()
-            if record and (found := _RECORD.search(words)):
-                if "typedef" in words.split():
-                    typedefs.append(len(scopes))
-                else:
-                    names += [f"{prefix}{name}" for name in found[1].split()[-1:]]
-            scopes.append(None)
+    names = (
+        each.prefix + name
+        for each in statements(text)
+        if "{" in each.text and not each.is_template
+        for name in (each.aliases()[:1] if each.is_typedef else each.tags())
+    )
     return list(dict.fromkeys(names))
+
+
+def statements(text: str) -> Iterator[Statement]:
+    """Those outside all braces but a namespace's or an `extern` block's."""
+    code = _NOISE.sub(lambda noise: noise[0] if noise[0] == '"C"' else " " * len(noise[0]), text)
+    marks = re.finditer("[{};]", code)
+    scopes = [("", False)]
+    current = Statement(0, *scopes[-1])
+    heads = [0]  # for each open brace, where the declaration that is being read began
+    shown = 0  # from where the statement's own text is still to be kept
+    for mark in marks:
+        at, is_over = mark.start(), False
+        if mark[0] == ";":
+            heads[-1], is_over = at + 1, len(heads) == 1
+        elif mark[0] == "}" and len(heads) > 1:
+            heads.pop()
+            shown = at
+        elif mark[0] == "}":
+            scopes = scopes[:-1] or scopes
+            current, heads, shown = Statement(at + 1, *scopes[-1]), [at + 1], at + 1
+        else:
+            head = _ATTRIBUTE.sub(" ", code[max(heads[-1], at - _LONGEST_HEAD) : at])
+            if len(heads) == 1 and (scope := _SCOPE.search(head)):
+                prefix, is_c = scopes[-1]
+                is_c = is_c if scope[1] is not None else bool(scope[2])
+                scopes.append((f"{prefix}{scope[1]}::" if scope[1] else prefix, is_c))
+                current, heads, shown = Statement(at + 1, *scopes[-1]), [at + 1], at + 1
+                continue
+            current.text += code[shown : at + 1] * (len(heads) == 1)
+            if _is_initialiser(head):
+                shown = _closing(marks, len(code))
+            elif _ENDS_A_HEAD.search(head[-_LONGEST_HEAD // 4 :]) and not _opens_record(head):
+                shown = _closing(marks, len(code))
+                current.bodies.append(Body(at + 1, shown, bool(_DECIDES_TYPES.search(head))))
+                at, heads[-1], is_over = shown, shown + 1, len(heads) == 1
+            else:
+                heads.append(at + 1)
+        if is_over:
+            current.text, current.end = current.text + code[shown : at + 1], at + 1
+            yield current
+            current, shown = Statement(at + 1, *scopes[-1]), at + 1
+
+
+def _is_initialiser(head: str) -> bool:
+    outside = _PARENTHESES.sub(" ", head)
+    if "operator" in outside or "template" in outside:
+        return outside.rstrip().endswith("=")
+    return _INITIALISED.search(outside) is not None
+
+
+def _opens_record(head: str) -> bool:
+    """Such as `struct ALIGN(16) {`, before the macro is expanded."""
+    return re.search(rf"\b(?:struct|union|class)\s+\w+\s*{_GROUP}\s*$", head) is not None
+
+
+def _closing(marks: Iterator[re.Match[str]], end: int) -> int:
+    depth = 1
+    for mark in marks:
+        depth += {"{": 1, "}": -1}.get(mark[0], 0)
+        if depth == 0:
+            return mark.start()
+    return end

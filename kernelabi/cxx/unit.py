@@ -38,9 +38,7 @@ class Unit:
         headers = [
             part for path, text in self.includes.headers.items() for part in (str(path), text)
         ]
-        environment = [os.environ.get(name, "") for name in _ENVIRONMENT]
-        tools = [cache.installed_versions(), _system_compilers(os.getenv("PATH")), *environment]
-        return cache.key(self.name, self.text, repr(self.options), self.backend, *tools, *headers)
+        return cache.key(self.name, self.text, repr(self.options), self.backend, tools(), *headers)
 
     @property
     def includes_itself(self) -> bool:
@@ -116,8 +114,13 @@ def _check_is_text(body: str, name: str) -> None:
         )
 
 
+def tools() -> str:
+    """Changes when a compiler is installed, upgraded or configured otherwise."""
+    environment = [os.environ.get(name, "") for name in _ENVIRONMENT]
+    return repr([cache.installed_versions(), _compilers_on(os.getenv("PATH")), environment])
+
+
 @functools.cache
-def _system_compilers(search_path: str | None) -> str:
-    """Changes when a compiler that no wheel provides is installed or upgraded."""
+def _compilers_on(search_path: str | None) -> str:
     found = filter(None, (shutil.which(name, path=search_path) for name in ("nvcc", "g++")))
     return repr([(path, Path(path).stat().st_mtime_ns) for path in found])

@@ -127,7 +127,12 @@ class Libraries:
 
     @functools.cached_property
     def _declared(self) -> Mapping[str, Sequence[CFunction]]:
-        return {}
+        if not self._settings.sources and not self._settings.scan:
+            return {}
+        from kernelabi.project import prototypes
+        from kernelabi.project.files import Project
+
+        return prototypes.declared(Project(self._settings))
 
 
 def _file_at(address: int) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelabi.cxx.options import is_supported
+from kernelabi.cxx.options import SHAPES_HOST_TYPES, is_supported
 from kernelabi.findings import Failure
 
 _PATHS = ("-I", "--include-path", "-isystem", "--system-include", "-iquote")
@@ -38,6 +38,7 @@ _MAX_FILE_NESTING = 8
 class Command(NamedTuple):
     options: tuple[str, ...] = ()
     architectures: tuple[str, ...] = ()
+    is_cuda: bool = True
 
 
 def load(path: Path) -> dict[Path, Command]:
@@ -50,8 +51,8 @@ def load(path: Path) -> dict[Path, Command]:
             source = (folder / entry["file"]).resolve()
             words = entry.get("arguments") or shlex.split(str(entry["command"]))
             is_cuda = source.suffix == ".cu" or "cu" in words or "cuda" in words  # after -x
-            if is_cuda and source not in commands:
-                commands[source] = _command(words[1:], folder)
+            if source not in commands or (is_cuda and not commands[source].is_cuda):
+                commands[source] = _command(words[1:], folder)._replace(is_cuda=is_cuda)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         problem = f"an entry has no {error}" if isinstance(error, KeyError) else error
         raise Failure(f"It is not a compilation database: {problem}.", file) from None
@@ -75,6 +76,8 @@ def _command(words: Sequence[str], folder: Path) -> Command:
             options.append("-rdc=true")
         elif _SWITCHES.fullmatch(flag):
             options.append(flag)
+        elif SHAPES_HOST_TYPES.fullmatch(flag):
+            options += ["-Xcompiler", flag]
     targets = (f"sm_{number}" for number in dict.fromkeys(architectures))
     return Command(tuple(options), tuple(filter(is_supported, targets)))
 

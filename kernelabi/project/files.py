@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import glob
 import importlib.machinery
+import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,16 +16,15 @@ from kernelabi.binaries import files as binaries
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.findings import Failure, shown, suggestion
-from kernelabi.project import compile_commands
+from kernelabi.project import compile_commands, walk
 from kernelabi.project.compile_commands import Command
+from kernelabi.project.headers import HEADERS, SOURCES, read
 from kernelabi.project.levels import Levels
 from kernelabi.project.settings import DEFAULT_ARCH, Settings
+from kernelabi.scan.imports import Finder
 
-HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
-_COMPILED = (".cu", ".ptx", ".c", ".cc", ".cpp", ".cxx", *HEADERS)
-_GENERATED = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt")  # each marks such a folder
+_COMPILED = (".ptx", *SOURCES, *HEADERS)
 _DOTTED = re.compile(r"\w+(\.\w+)*")
-# Importing a module runs it, so of a folder's only those are imported that may hold kernels.
 _MAY_HOLD_KERNELS = re.compile(rb"kernelabi|@[\w.]*(bind|kernel)\b")
 
 
@@ -37,15 +37,33 @@ class Project:
 
     @functools.cached_property
     def files(self) -> list[Path]:
-        """C++, PTX and Python files alike, each once."""
+        """C++, PTX and Python files alike, each once. A folder gives those that have kernels."""
+        files = []
+        for path in self.paths:
+            found = self.with_kernels(walk.files_in(path, True)) if path.is_dir() else [path]
+            if not found:
+                raise nothing_in(path)
+            files += found
+        return list(dict.fromkeys(map(_resolved, files)))
+
+    @functools.cached_property
+    def paths(self) -> list[Path]:
+        """The files and folders that the command line names, or else the settings."""
         settings = self.settings
         folder = Path.cwd() if self.named else settings.root
         names = self.named or (*settings.sources, *settings.modules)
-        files = [file for name in names for file in self._expand(name, folder)]
+        paths = [path for name in names for path in self.expand(name, folder)]
         if not self.named:
-            files += self._commands if not settings.sources else ()
-            files += [*settings.instantiate, *(p.source for p in settings.types if p.source)]
-        return list(dict.fromkeys(map(_resolved, files)))
+            paths += [] if settings.sources else [f for f, c in self.commands.items() if c.is_cuda]
+            paths += [*settings.instantiate, *(p.source for p in settings.types if p.source)]
+        return list(dict.fromkeys(map(_resolved, paths)))
+
+    def with_kernels(self, files: Iterable[Path]) -> list[Path]:
+        """Importing a module runs it, so only those are taken that use kernelabi themselves."""
+        files = [file for file in files if file.name not in ("__main__.py", "setup.py")]
+        modules = [f for f in files if f.suffix == ".py" and _MAY_HOLD_KERNELS.search(_bytes(f))]
+        users = Finder(self.python_path).users_of("kernelabi", modules)
+        return [file for file in files if file.suffix == ".cu" or file in users]
 
     @property
     def python_path(self) -> tuple[Path, ...]:
@@ -60,15 +78,15 @@ class Project:
     def levels(self) -> Levels:
         return Levels(self.settings.lints, self.lints)
 
-    def sources(self, file: Path) -> list[Source]:
+    def sources(self, file: Path, command: Command | None = None) -> list[Source]:
         """One for each architecture. That of a binary has only its path."""
         if binaries.is_binary(file):
             return [Source("", str(file))]
-        settings, command = self.settings, self._command(file)
+        settings, command = self.settings, command or self._cuda_command(file)
         options = (*command.options, *settings.options, *(f"-D{d}" for d in settings.defines))
         folders = tuple(map(str, settings.include_dirs))
         architectures = settings.architectures or command.architectures or (DEFAULT_ARCH,)
-        source = Source(_read(file), str(file), options, folders, backend=settings.compiler)
+        source = Source(read(file), str(file), options, folders, backend=settings.compiler)
         return [
             replace(source, arch=arch) for arch in architectures[: 1 if is_ptx(source) else None]
         ]
@@ -77,45 +95,44 @@ class Project:
         return tuple(sorted({*self.settings.instantiate.get(file, ()), *self.kernels}))
 
     @functools.cached_property
-    def _commands(self) -> dict[Path, Command]:
+    def commands(self) -> dict[Path, Command]:
         database = self.settings.compile_commands
         return compile_commands.load(database) if database else {}
 
-    def _command(self, file: Path) -> Command:
+    def _cuda_command(self, file: Path) -> Command:
         """A header has no command of its own, so it takes that of a file which includes it."""
-        if file in self._commands or file.suffix not in HEADERS:
-            return self._commands.get(file, Command())
-        return self._header_commands.get(file, Command())
+        if file.suffix in HEADERS and file not in self.commands:
+            return self._header_commands.get(file, Command())
+        command = self.commands.get(file, Command())
+        return command if command.is_cuda else Command()
 
     @functools.cached_property
     def _header_commands(self) -> dict[Path, Command]:
         return {
             header: command
-            for file, command in reversed(self._commands.items())
-            if file.is_file()
-            for header in prepare(Source(_read(file), str(file), command.options)).includes.headers
+            for file, command in reversed(self.commands.items())
+            if command.is_cuda and file.is_file()
+            for header in prepare(Source(read(file), str(file), command.options)).includes.headers
         }
 
-    def _expand(self, name: str, folder: Path) -> list[Path]:
+    def expand(self, name: str, folder: Path) -> list[Path]:
+        """The files and folders of a path, a pattern or a module's dotted name."""
         path = folder / name
+        suffixes = (".py", ".so", *binaries.SUFFIXES, *_COMPILED)
         if path.exists():
             found = [path]
-        elif _DOTTED.fullmatch(name) and path.suffix not in (
-            ".py",
-            ".so",
-            *binaries.SUFFIXES,
-            *_COMPILED,
-        ):
+        elif _DOTTED.fullmatch(name) and path.suffix not in suffixes:
             found = _importable(name, self.python_path)
         else:
             found = [folder / f for f in sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207
         if not found:
             hint = suggestion(path.name, (each.name for each in path.parent.glob("*")))
             raise Failure(f"There is no file, folder or module `{name}`.{hint}")
-        files = [file for each in found for file in (_within(each) if each.is_dir() else [each])]
-        if not files:
-            raise Failure(f"`{shown(found[0])}` holds no .cu file and no module with kernels.")
-        return files
+        return found
+
+
+def nothing_in(folder: Path) -> Failure:
+    return Failure(f"`{shown(folder)}` holds no .cu file and no module with kernels.")
 
 
 def is_python(source: Source) -> bool:
@@ -150,18 +167,6 @@ def _importable(dotted: str, python_path: Sequence[Path]) -> list[Path]:
     return list(map(Path, found))
 
 
-def _within(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name in ("__main__.py", "setup.py"):
-            continue
-        if path.is_dir():
-            if not path.is_symlink() and not any((path / mark).exists() for mark in _GENERATED):
-                yield from _within(path)
-        elif path.suffix == ".cu" or (
-            path.suffix == ".py" and _MAY_HOLD_KERNELS.search(path.read_bytes())
-        ):
-            yield path
-
-
-def _read(file: Path) -> str:
-    return file.read_text("utf-8-sig", "surrogateescape")
+def _bytes(file: Path) -> bytes:
+    """What cannot be read is reported by whoever needs its text."""
+    return file.read_bytes() if os.access(file, os.R_OK) else b""

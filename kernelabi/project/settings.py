@@ -48,6 +48,8 @@ class Settings:
     root: Path  # of the project
     sources: tuple[str, ...] = ()  # files, folders and patterns, from the root
     modules: tuple[str, ...] = ()  # the same, or dotted names
+    scan: tuple[str, ...] = ()  # files, folders and patterns that `check` reads without running
+    exclude: tuple[str, ...] = ()  # patterns of what it must not find there
     python_path: tuple[Path, ...] = ()
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()
@@ -62,9 +64,10 @@ class Settings:
     waive: tuple[Waiver, ...] = ()
 
 
-def load(config: Path | None = None) -> Settings:
-    here = Path.cwd()
-    nearest = (folder / "pyproject.toml" for folder in (here, *here.parents))
+def load(config: Path | None = None, folder: Path | None = None) -> Settings:
+    """The search starts at `folder`, or else at the working folder."""
+    here = folder or Path.cwd()
+    nearest = (each / "pyproject.toml" for each in (here, *here.parents))
     for file in [config.absolute()] if config else filter(Path.is_file, nearest):
         tools = read_toml(file).get("tool")
         if isinstance(tools, dict) and "kernelabi" in tools:
@@ -189,6 +192,8 @@ def _waiver(value: object, root: Path) -> Waiver:
 _READERS: dict[str, Callable[[object, Path], Any]] = {
     "sources": _texts,
     "modules": _texts,
+    "scan": _texts,
+    "exclude": _texts,
     "python-path": _paths,
     "include-dirs": _paths,
     "defines": _defines,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,37 +65,43 @@ def lint_options(command: Command) -> Command:
 def on_project(command: Command) -> Command:
     """Adds the options of compiling, and hands `command` a `Project` in place of them and `paths`.
 
-    What the command returns is the exit status. What stops it becomes a short message, and 2.
+    What the command returns is the exit status.
     """
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        try:
+        with reporting_failures(given.get("format")):
             project = _project(given)
             inputs = [Path(name).resolve() for name in project.named]
             if given.get("file") and given["file"].resolve() in inputs:
                 raise findings.Failure("The output would replace the input.", given["file"])
-            status = command(project, **given)
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except (Error, OSError, LayoutError) as error:
-            failures, format = [findings.from_error(error)], given.get("format")
-            if format in ("json", "github", "sarif"):
-                reports.report(failures, "", format, None)
-            else:
-                click.echo(reports.as_text(failures, ""), nl=False, err=True)
-            status = 2
-        except Exception:  # a fault of ours, which Python's own status would pass off as a verdict
-            sys.excepthook(*sys.exc_info())
-            status = 2
-        except KeyboardInterrupt:
-            status = 130
-        raise SystemExit(status or 0)
+            raise SystemExit(command(project, **given) or 0)
 
     decorated: Command = run
     for option in reversed(_COMPILING):
         decorated = option(decorated)
     return decorated
+
+
+@contextlib.contextmanager
+def reporting_failures(format: str | None) -> Iterator[None]:
+    """What stops a command becomes a short message, and the status 2."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except (Error, OSError, LayoutError) as error:
+        failures = [findings.from_error(error)]
+        if format in ("json", "github", "sarif"):
+            reports.report(failures, "", format, None)
+        else:
+            click.echo(reports.as_text(failures, ""), nl=False, err=True)
+        raise SystemExit(2) from None
+    except Exception:  # a fault of ours, which Python's own status would pass off as a verdict
+        sys.excepthook(*sys.exc_info())
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
 
 def pairs(types: Sequence[str]) -> tuple[settings.Pair, ...]:
@@ -107,7 +114,12 @@ def _project(given: dict[str, Any]) -> Project:
     """Takes its options out of `given`. Naming files leaves out the settings' files."""
     from kernelabi.project.files import Project
 
-    paths, base = given.pop("paths"), settings.load(given.pop("config"))
+    paths, config = given.pop("paths"), given.pop("config")
+    base = settings.load(config)
+    if given.get("locked") is False and len(paths) == 1 and base == settings.Settings(Path.cwd()):
+        # A folder that is checked from outside has its own settings.
+        inner = settings.load(config, Path(paths[0]).resolve()) if Path(paths[0]).is_dir() else base
+        base = base if given["lockfile"] or inner == settings.Settings(inner.root) else inner
     merged = dataclasses.replace(
         base,
         include_dirs=(*given.pop("includes"), *base.include_dirs),

@@ -1,29 +1,39 @@
-"""`check`: surveys every file of a project, then holds it to its lints, mirrors and lockfile."""
+"""`check`: compiles a project's kernels, and holds it to its mirrors, prototypes and lockfile."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from kernelabi.cxx.source import Source
 from kernelabi.findings import Failure, Finding, counted, exit_status
-from kernelabi.project.files import Project, is_python
-from kernelabi.project.settings import Pair
+from kernelabi.project.files import Project, is_python, nothing_in
+from kernelabi.project.headers import HEADERS, SOURCES
+from kernelabi.project.inventory import Inventory
+from kernelabi.project.settings import Pair, Waiver
 from kernelabi.tools import survey
-from kernelabi.tools.survey import Request, Survey
+from kernelabi.tools.audit import run as audit
+from kernelabi.tools.audit.tally import Tally, grouped
+from kernelabi.tools.survey import Surveys
 
-Surveys = Sequence[tuple[Source, Survey]]
+_USES_A_LIBRARY = re.compile(rb"\b(ctypes|cffi|cupy|pycuda)\b")
+_NOTHING_COMPARED = (
+    "No host side was compared: no prototype, call, launch or host type met a native one. If "
+    "kernels are made at run time, use `kernelabi run`."
+)
 
 
-def run(project: Project, locked: bool, jobs: int | None) -> tuple[list[Finding], str]:
+def run(
+    project: Project, locked: bool, jobs: int | None, strict: bool = False
+) -> tuple[list[Finding], str]:
     """The findings, and a sentence on what was checked."""
-    surveys = survey_all(project, jobs, with_checks=True)
-    found = [finding for _, surveyed in surveys for finding in surveyed.findings]
-    types = [p for p in project.settings.types if not p.optional or _is_defined(p, surveys)]
-    if types:
-        from kernelabi.tools import hosts, pairs
-
-        with hosts.importing(project.python_path):
-            found += [finding for pair in types for finding in pairs.check(pair, surveys)]
+    inventory = Inventory(project)
+    files = _files_to_compile(inventory, locked)
+    if not files and not inventory.python_files and not project.settings.types:
+        raise nothing_in(project.paths[0]) if project.paths else survey.no_files()
+    surveys = survey.of_files(project, files, inventory.device_sources, jobs, with_checks=True)
+    found = list(_survey_findings(surveys, inventory, locked))
+    types = _check_pairs(inventory, surveys, found)
     advice = ""
     if locked:
         from kernelabi.tools import locking
@@ -32,19 +42,87 @@ def run(project: Project, locked: bool, jobs: int | None) -> tuple[list[Finding]
         found += departures
         if exit_status(departures) == 1:
             advice = "If these changes are meant, run `kernelabi lock`.\n"
+    tally = audit.run(inventory, jobs) if inventory.python_files else Tally()
+    found = _without_waived(found, tally, project.settings.waive)
 
-    kernels, others = contents(surveys)
-    if not (kernels or others or types or exit_status(found)):
+    kernels, others = survey.contents(surveys)
+    has_modules = any(is_python(source) and each.interface for source, each in surveys)
+    has_host = bool(types or locked or has_modules or tally.subjects)
+    if not (kernels or others or has_host or found or inventory.searches):
         raise Failure(
             "Nothing was checked: these files have no kernel, `bind` or variable. Pair a type with "
             "its mirror, as in --type Particle=host.py:PARTICLE, or name a template with --kernel."
         )
-    what, where = counted(kernels, "kernel"), counted(len(project.files), "file")
+    if not has_host and (inventory.searches or strict) and not exit_status(found):
+        found.append(Finding("warning", "nothing-compared", _NOTHING_COMPARED))
+
+    what, where = counted(kernels, "kernel"), counted(len(files), "file")
     if types:
         what += f" and {counted(len(types), 'host type')}"
-    elif not (locked or exit_status(found) or any(is_python(source) for source, _ in surveys)):
+    elif not (has_host or exit_status(found) or inventory.searches):
         where += ", against no host type and no lockfile"
-    return found, f"{advice}Checked {what} in {where}."
+    checked = f"Checked {what} in {where}." * bool(kernels or others or types or not tally.subjects)
+    omitted = [each for each in found if each.rule == "not-compared"]
+    left_out = len({(each.subject, each.file) for each in omitted})
+    found = [*grouped(omitted), *(each for each in found if each.rule != "not-compared")]
+    if strict and (omitted or not has_host):
+        message = (
+            "With --strict, all that is found must be compared. Mend, exclude or waive the rest."
+        )
+        found.append(Finding("failure", "failure", message))
+    sentences = [checked, tally.summary(), f"{left_out} not wholly compared." * bool(left_out)]
+    return found, advice + " ".join(filter(None, sentences))
+
+
+def _files_to_compile(inventory: Inventory, locked: bool) -> list[Path]:
+    """Those that go to the device compiler, or are imported."""
+    project, settings = inventory.project, inventory.project.settings
+    if locked and project.paths:
+        return project.files  # the very ones that `lock` takes
+    files = [*inventory.explicit, *project.with_kernels(inventory.found)]
+    # Lints and pairs apply to every file. Without them, host code is left to the host's compiler.
+    is_thorough = locked or settings.types or settings.lints or project.lints or project.kernels
+    reads_python = inventory.searches or (project.named and inventory.python_files)
+
+    def is_needed(file: Path) -> bool:
+        if file.suffix == ".py":
+            code = file.read_bytes()
+            return b"kernelabi" in code or not project.named or not _USES_A_LIBRARY.search(code)
+        if file.suffix not in (*SOURCES, *HEADERS):
+            return True
+        text = inventory.include_graph.text(file)
+        has_kernels = "__global__" in text or (file.suffix == ".cu" and '"C"' not in text)
+        if file.suffix == ".c" and (inventory.python_files or settings.types):
+            return has_kernels
+        return bool(is_thorough or not reads_python or (has_kernels and "<<<" not in text))
+
+    return list(filter(is_needed, dict.fromkeys(files)))
+
+
+def _survey_findings(surveys: Surveys, inventory: Inventory, locked: bool) -> Iterator[Finding]:
+    for source, surveyed in surveys:
+        file = Path(source.path or "")
+        was_found = inventory.searches and file not in inventory.explicit and not is_python(source)
+        for finding in surveyed.findings:
+            is_excused = finding.severity == "failure" and was_found and not locked
+            yield audit.unread(file, finding) if is_excused else finding
+
+
+def _check_pairs(inventory: Inventory, surveys: Surveys, found: list[Finding]) -> list[Pair]:
+    """Adds to `found`, and gives the pairs that were checked."""
+    project = inventory.project
+    if not project.settings.types:
+        return []
+    from kernelabi.tools import hosts, pairs
+
+    if exit_status(found) < 2:  # so no failure stands for a type that a broken file may define
+        surveys = [(source, each) for source, each in surveys if each.is_whole]
+    lacking = [pair for pair in project.settings.types if not _is_defined(pair, surveys)]
+    surveys = [*surveys, *pairs.in_host_code(inventory, lacking)]
+    types = [p for p in project.settings.types if not p.optional or _is_defined(p, surveys)]
+    with hosts.importing(project.python_path):
+        found += [finding for pair in types for finding in pairs.check(pair, surveys)]
+    return types
 
 
 def _is_defined(pair: Pair, surveys: Surveys) -> bool:
@@ -55,32 +133,13 @@ def _is_defined(pair: Pair, surveys: Surveys) -> bool:
     )
 
 
-def survey_all(project: Project, jobs: int | None, with_checks: bool = False) -> Surveys:
-    if not project.files:
-        raise Failure(
-            "There is nothing to work on. Name some files, or list `sources` or `modules` under "
-            "[tool.kernelabi] in pyproject.toml."
-        )
-    settings = project.settings
-    requests = [
-        Request(
-            source,
-            project.instantiations(file),
-            tuple(p.device for p in settings.types if with_checks and p.applies_to(file)),
-            lints=project.levels if with_checks else None,
-            python_path=project.python_path,
-        )
-        for file in project.files
-        for source in project.sources(file)
-    ]
-    return list(zip((r.source for r in requests), survey.run(requests, jobs), strict=True))
-
-
-def contents(surveys: Surveys) -> tuple[int, int]:
-    """How many kernels there are, and how many variables, declared types and functions."""
-    tables = {source.path: found.interface for source, found in surveys}.values()
-    kernels, *others = (
-        sum(len(table.get(section, ())) for table in tables)
-        for section in ("kernels", "variables", "declared", "functions")
-    )
-    return kernels, sum(others)
+def _without_waived(found: list[Finding], tally: Tally, waivers: Sequence[Waiver]) -> list[Finding]:
+    """A waiver that is not needed today would hide tomorrow's mistake, so it gets a warning."""
+    # Both compilers may have tried one file, and the first reason is enough.
+    unread = {each.file for each in found if each.rule == "not-compared"}
+    more = [f for f in tally.findings if f.rule != "not-compared" or f.file not in unread]
+    found = [*found, *sorted(more, key=lambda each: (each.file or "", each.line or 0))]
+    idle = [w for w in waivers if w.name in tally.subjects and not any(map(w.covers, found))]
+    message = "The waiver of `{}` matches no finding of `check`. Remove it, unless a run needs it."
+    kept = [each for each in found if not any(waiver.covers(each) for waiver in waivers)]
+    return kept + [Finding("warning", "idle-waiver", message.format(w.name)) for w in idle]

@@ -42,6 +42,7 @@ def main() -> None:
 )
 @click.option("--locked", is_flag=True, help="Also fail on any departure from the lockfile.")
 @click.option("--lockfile", type=PATH, help="As --locked, with this in place of kernelabi.lock.")
+@click.option("--strict", is_flag=True, help="Fail if anything that is found is not compared.")
 @lint_options
 @format_option(*reports.WRITERS)
 @output_option
@@ -51,13 +52,15 @@ def check(
     project: Project,
     types: Sequence[str],
     locked: bool,
+    strict: bool,
     format: str,
     file: Path | None,
     jobs: int | None,
 ) -> int:
-    """Check host types, binds and Python kernels.
+    """Check Python against the native code that it calls.
 
-    PATHS are files, folders or modules. Without any, [tool.kernelabi] in pyproject.toml lists them.
+    PATHS are files, folders or modules. Without any, [tool.kernelabi] in pyproject.toml lists them,
+    or else the working folder is searched. Only modules that use kernelabi are imported.
     """
     from kernelabi.tools.check import run
 
@@ -67,7 +70,20 @@ def check(
     merged = dataclasses.replace(project.settings, types=pairs or project.settings.types)
     project = dataclasses.replace(project, settings=merged)
     locked = locked or click.get_current_context().params["lockfile"] is not None
-    return reports.report(*run(project, locked, jobs), format, file)
+    return reports.report(*run(project, locked, jobs, strict), format, file)
+
+
+@main.command()
+@click.argument(
+    "folder", default=".", type=click.Path(True, False, path_type=Path, resolve_path=True)
+)
+@jobs_option
+def init(folder: Path, jobs: int | None) -> None:
+    """Write what `check` finds into pyproject.toml."""
+    from kernelabi.tools.init import run
+
+    with arguments.reporting_failures(None):
+        output.write(run(folder, jobs), None)
 
 
 @main.command()

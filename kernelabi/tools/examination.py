@@ -15,7 +15,8 @@ from kernelabi.cxx.unit import prepare
 from kernelabi.dwarf import symbols
 from kernelabi.errors import Error, TableError
 from kernelabi.findings import Finding, suggestion
-from kernelabi.project.files import HEADERS, is_binary, is_ptx, is_python
+from kernelabi.project.files import is_binary, is_ptx, is_python
+from kernelabi.project.headers import HEADERS
 from kernelabi.tools import binaries, interface, lockfile, places, portability, ptxas_lints
 from kernelabi.tools.interface import Interface
 from kernelabi.tools.survey import Request, Survey

@@ -11,15 +11,15 @@ from kernelabi.cxx.source import Source
 from kernelabi.findings import Failure, Finding, Severity, counted, exit_status, shown
 from kernelabi.project.files import Project, is_binary, is_ptx, is_python
 from kernelabi.tools import changes, lockfile, output, places
-from kernelabi.tools.check import Surveys, contents, survey_all
 from kernelabi.tools.lockfile import Table
+from kernelabi.tools.survey import Surveys, contents, of_project
 
 
 def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
     """Files that are named replace their own entries. With none named, all entries are replaced."""
     file = project.lockfile
     kept = lockfile.read(file) if project.named and file.exists() else {}
-    surveys = survey_all(project, jobs)
+    surveys = of_project(project, jobs)
     if problems := _problems(surveys):
         return problems, f"{shown(file)} was not written."
     kernels, _ = contents(surveys)
@@ -79,7 +79,7 @@ def diff(project: Project) -> tuple[list[Finding], str]:
             keys = [key for key in tables if len(locks) == 2 or key == _file_of(key)]
             sides.append({key: (tables[key], None) for key in keys})
             continue
-        surveys = survey_all(dataclasses.replace(project, named=[name]), jobs=None)
+        surveys = of_project(dataclasses.replace(project, named=[name]), jobs=None)
         if problems := _problems(surveys):
             return problems, "Nothing was compared."
         unknowns += _unknowns(surveys)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import difflib
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import typelayout
@@ -14,6 +14,7 @@ from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
 from kernelabi.findings import Failure, Finding, shown
 from kernelabi.project.files import is_ptx, is_python
+from kernelabi.project.inventory import Inventory
 from kernelabi.project.settings import Pair
 from kernelabi.tools import hosts, places
 from kernelabi.tools.survey import Survey
@@ -26,12 +27,9 @@ _WIDTH = 96
 
 class Host(NamedTuple):
     name: str
-    file: str | None
+    place: Callable[[str], places.Place]  # of a field, by its path
     layout: Layout
     is_ctypes: bool
-
-    def place(self, path: str = "") -> places.Place:
-        return places.in_python(self.file, self.name, path.partition(".")[0].partition("[")[0])
 
 
 def host_of(pair: Pair) -> Host:
@@ -42,7 +40,27 @@ def host_of(pair: Pair) -> Host:
     except LayoutError as error:
         raise Failure(f"`{name}`: {error}", *places.in_python(module.__file__, name)) from None
     is_ctypes = isinstance(value, type) and issubclass(value, ctypes.Structure | ctypes.Union)
-    return Host(name, module.__file__, layout, is_ctypes)
+
+    def place(path: str) -> places.Place:
+        return places.in_python(module.__file__, name, path.partition(".")[0].partition("[")[0])
+
+    return Host(name, place, layout, is_ctypes)
+
+
+def in_host_code(inventory: Inventory, wanted: Sequence[Pair]) -> list[tuple[Source, Survey]]:
+    """What g++ makes of the types that no kernel's file defines, such as those of a `.c` file."""
+    if not wanted or not (inventory.searches or any(f.suffix == ".c" for f in inventory.explicit)):
+        return []
+    from kernelabi.cxx.host.declarations import folded
+    from kernelabi.project import prototypes
+
+    natives = prototypes.find(inventory, (), {folded(pair.device) for pair in wanted})
+    return [
+        (inventory.host_source(origin.file), Survey(types=types, is_whole=True))
+        for definitions in natives.types.values()
+        for origin, found in definitions.items()
+        if not origin.macros and (types := {t.name: typelayout.dumps(t.layout) for t in found})
+    ]
 
 
 def check(pair: Pair, surveys: Sequence[tuple[Source, Survey]]) -> Iterator[Finding]:
@@ -52,7 +70,8 @@ def check(pair: Pair, surveys: Sequence[tuple[Source, Survey]]) -> Iterator[Find
         host = host_of(pair)
         devices = _definitions(pair.device, surveys)
         for device, source in devices.items():
-            yield from _compare(pair, host, device, source if len(devices) > 1 else None)
+            where = f" (as in {shown(source.path or '')} for {source.arch})" * (len(devices) > 1)
+            yield from compare(host, pair.device, device, where, pair.ignore)
         if devices and not pair.optional:  # or a file that was left out may need the waiver
             yield from _idle_waivers(pair, host, list(devices))
     except Error as error:
@@ -88,21 +107,21 @@ def _likeliest(name: str, sources: Sequence[Source]) -> Source:
     return words[close[0]] if close else sources[0]
 
 
-def _compare(pair: Pair, host: Host, device: Layout, source: Source | None) -> Iterator[Finding]:
-    where = f" (as in {shown(source.path or '')} for {source.arch})" if source else ""
-    if differences := typelayout.compare(host.layout, device, pair.ignore):
-        headline = f"`{host.name}` does not match `{pair.device}`{where}: {differences[0]}."
+def compare(
+    host: Host, name: str, device: Layout, where: str = "", ignore: Sequence[str] = ()
+) -> Iterator[Finding]:
+    """`where` follows the native type's `name` in a message."""
+    if differences := typelayout.compare(host.layout, device, ignore):
+        headline = f"`{host.name}` does not match `{name}`{where}: {differences[0]}."
         message = f"{headline}\n{_explanation(host, device, differences)}"
-        culprit = differences[0].host
-        yield Finding(
-            "error", "type-mismatch", message, *host.place(culprit.name if culprit else "")
-        )
-    elif paths := unread(host.layout, device, pair.ignore):
+        place = host.place(culprit.name if (culprit := differences[0].host) else "")
+        yield Finding("error", "type-mismatch", message, *place, host.name)
+    elif paths := unread(host.layout, device, ignore):
         message = (
-            f"`{host.name}` has data where `{pair.device}`{where} has padding: "
+            f"`{host.name}` has data where `{name}`{where} has padding: "
             f"{', '.join(f'`{path}`' for path in paths)}. If it is padding, name it `_pad`."
         )
-        yield Finding("warning", "unread-data", message, *host.place(paths[0]))
+        yield Finding("warning", "unread-data", message, *host.place(paths[0]), host.name)
 
 
 def _explanation(host: Host, device: Layout, differences: Sequence[Difference]) -> str:

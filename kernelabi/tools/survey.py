@@ -6,24 +6,23 @@ compiled in parallel processes.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import hashlib
 import json
-import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from kernelabi import cache, findings
+from kernelabi.cxx.diagnostics import Rejection
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
 from kernelabi.findings import Failure, Finding
 from kernelabi.project.files import Project, is_binary, is_python
 from kernelabi.project.levels import Levels
+from kernelabi.tools import parallel
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,9 @@ class Survey:
     is_whole: bool = False  # whether everything in the file compiled
 
 
+Surveys = Sequence[tuple[Source, Survey]]
+
+
 def only_request(project: Project) -> Request:
     """For a command that works on one file, and on the first of the architectures."""
     file, *others = project.files
@@ -53,12 +55,58 @@ def only_request(project: Project) -> Request:
     return Request(source, project.instantiations(file), python_path=project.python_path)
 
 
+def of_project(project: Project, jobs: int | None) -> Surveys:
+    if not project.files:
+        raise no_files()
+    return of_files(project, project.files, project.sources, jobs)
+
+
+def no_files() -> Failure:
+    return Failure(
+        "There is nothing to work on. Name some files, or list `sources` or `modules` under "
+        "[tool.kernelabi] in pyproject.toml."
+    )
+
+
+def of_files(
+    project: Project,
+    files: Sequence[Path],
+    sources: Callable[[Path], Sequence[Source]],
+    jobs: int | None,
+    with_checks: bool = False,
+) -> Surveys:
+    requests = [
+        Request(
+            source,
+            project.instantiations(file),
+            tuple(p.device for p in project.settings.types if with_checks and p.applies_to(file)),
+            lints=project.levels if with_checks else None,
+            python_path=project.python_path,
+        )
+        for file in files
+        for source in sources(file)
+    ]
+    return list(zip((r.source for r in requests), run(requests, jobs), strict=True))
+
+
+def contents(surveys: Surveys) -> tuple[int, int]:
+    """How many kernels there are, and how many variables, declared types and functions."""
+    tables = {source.path: found.interface for source, found in surveys}.values()
+    kernels, *others = (
+        sum(len(table.get(section, ())) for table in tables)
+        for section in ("kernels", "variables", "declared", "functions")
+    )
+    return kernels, sum(others)
+
+
 def run(requests: Sequence[Request], jobs: int | None = None) -> list[Survey]:
     keys = list(map(_key, requests))
     payloads = [cache.load(key) if key else None for key in keys]
     missed = [index for index, payload in enumerate(payloads) if payload is None]
     if missed:
-        fresh = _in_parallel([requests[index] for index in missed], jobs or _cores())
+        from kernelabi.tools import examination  # noqa: F401  (once here, and not in every worker)
+
+        fresh = parallel.run(_answer, [requests[index] for index in missed], jobs)
         for index, payload in zip(missed, fresh, strict=True):
             payloads[index] = payload
     return [_decoded(payload) for payload in payloads if payload]
@@ -89,46 +137,17 @@ def _answer(request: Request) -> bytes:
     except (Error, OSError) as error:
         survey = Survey(findings=[findings.from_error(error, request.source.path)])
     payload = json.dumps(vars(survey), default=vars).encode()
-    if key and findings.exit_status(survey.findings) < 2 and key == _key(request):
+    if key and not any(map(_may_pass, survey.findings)) and key == _key(request):
         cache.store(key, payload)
     return payload
+
+
+def _may_pass(finding: Finding) -> bool:
+    """Whether it is a failure that installing something, or trying again, could cure."""
+    is_in_the_text = finding.line and not Rejection(f"error: {finding.message}").missing_header
+    return finding.severity == "failure" and not is_in_the_text
 
 
 def _decoded(payload: bytes) -> Survey:
     stored = json.loads(payload)
     return Survey(**stored | {"findings": [Finding(**each) for each in stored["findings"]]})
-
-
-def _in_parallel(requests: Sequence[Request], jobs: int) -> list[bytes]:
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-
-    from kernelabi.tools import examination  # noqa: F401  (once here, and not in every worker)
-
-    workers = min(jobs, len(requests))
-    with ProcessPoolExecutor(workers) if workers > 1 else contextlib.nullcontext() as pool:
-        answers = pool.map(_answer, requests) if pool else map(_answer, requests)
-        try:
-            with _progress(len(requests)) as advance:  # only now: its thread must not be forked
-                return [advance() or payload for payload in answers]
-        except BrokenProcessPool:
-            raise Failure(
-                "A worker crashed or ran out of memory. Try again with --jobs 1."
-            ) from None
-
-
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
-    columns = ("Compiling", BarColumn(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=total)
-        yield lambda: progress.advance(task)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,182 @@
+"""The C functions and the structs that a file declares, measured by the host's compiler.
+
+A declaration leaves no DWARF of its own, so a variable of its type is appended for each one that is
+asked for. The disk cache is keyed on the preprocessed text, which no edit of a header can escape.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import pickle
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kernelabi import cache, elf
+from kernelabi.cxx import outline
+from kernelabi.cxx.host import gcc
+from kernelabi.cxx.host.pruning import Pruner
+from kernelabi.cxx.outline import Statement
+from kernelabi.cxx.source import Source
+from kernelabi.cxx.unit import tools
+from kernelabi.dwarf.functions import CFunction
+from kernelabi.dwarf.library import CType, Library
+from typelayout import Layout, Pointer
+from typelayout.model import Record
+
+# CMake generates the header that defines such a macro, which never changes a type.
+_EXPORT = re.compile(r"\b(?:[A-Z\d]\w*_(?:API|EXPORTS?)|DLL_?EXPORT)(?=\s+[A-Za-z_])")
+_PARAMETER = re.compile(r"\(\s*\*\s*(\w+)\s*\)|[\w*&>][\s*&]+(\w+)\s*(?:\[.*|=.*)?$", re.DOTALL)
+_TYPE_WORDS = frozenset(["char", "short", "int", "long", "float", "double", "const", "unsigned"])
+
+
+@dataclass(frozen=True)
+class Question:
+    functions: Collection[str] | None  # None asks for all
+    types: Collection[str] = ()  # as `folded` gives them
+    any_linkage: bool = False  # for a header that no source includes, which may be meant for C
+
+
+@dataclass
+class Declarations:
+    functions: dict[str, CFunction] = field(default_factory=dict)
+    types: list[CType] = field(default_factory=list)
+    obstacles: dict[str, str] = field(default_factory=dict)  # by a name that was asked for
+    missing_headers: Sequence[str] = ()
+    files: Sequence[str] = ()  # that were read
+
+
+@dataclass(frozen=True)
+class _Probe:
+    name: str
+    spelling: str
+    statement: int
+    is_function: bool
+
+
+def folded(name: str) -> str:
+    """Types are paired by this form of their names."""
+    return name.rpartition("::")[2].replace("_", "").casefold()
+
+
+def read(source: Source, language: gcc.Language, question: Question) -> Declarations:
+    """Raises `CompileError` if nothing of the file can be measured."""
+    unit = gcc.preprocess(source, language)
+    words = set(re.findall(r"\w+", unit.own_text()))
+    functions = words if question.functions is None else words.intersection(question.functions)
+    types = {word for word in words if folded(word) in question.types}
+    found = Declarations()
+    if functions or types:
+        asked = repr([sorted(functions), sorted(types), question.any_linkage, unit.flags])
+        key = cache.key("host", tools(), unit.text, repr(unit.markers), asked)
+        is_c = language == "c" or question.any_linkage
+        found = pickle.loads(
+            cache.cached(key, lambda: pickle.dumps(_measure(unit, functions, types, is_c)))
+        )
+    files = list(dict.fromkeys(marker[1] for marker in unit.markers))
+    return dataclasses.replace(found, missing_headers=unit.missing, files=files)
+
+
+def _measure(
+    unit: gcc.Preprocessed, functions: Collection[str], types: Collection[str], is_c: bool
+) -> Declarations:
+    text = _EXPORT.sub("", unit.text) if unit.missing else unit.text
+    statements, found = list(outline.statements(text)), Declarations()
+    lines = Pruner(text, ()).line_of
+    probes: dict[str, _Probe] = {}
+    for index, statement in enumerate(statements):
+        if not unit.origin(lines(statement.end - 1))[2]:
+            asked = _probes(statement, index, functions, types, unit.flags[-1] == "c", is_c, found)
+            probes |= {p.spelling: p for p in asked if p.spelling not in probes}
+    if not probes:
+        return found
+
+    text += "\n"
+    for number, probe in enumerate(probes.values()):
+        line = f"{probe.spelling}* __ka_{number};\n"
+        if probe.is_function:
+            line = f"__typeof__(&{probe.spelling}) __ka_{number} = &{probe.spelling};\n"
+        statements.append(Statement(len(text), "", False, len(text) + len(line) - 1))
+        text += line
+    pruner = Pruner(text, statements)
+    with pruner.compiled(unit.flags) as file:
+        library = Library(file)
+        symbols = {s.name for s in library.file.symbols(elf.SYMBOLS) if s.is_global}
+        for number, probe in enumerate(probes.values()):
+            statement, variable = statements[probe.statement], library.variable(f"__ka_{number}")
+            offset = re.compile(rf"\b{probe.name}\b").search(text, statement.start)
+            place = unit.origin(pruner.line_of(offset.start() if offset else statement.start))[:2]
+            own_error = pruner.errors.get(len(statements) - len(probes) + number)
+            if probe.is_function:
+                function = library.function(probe.name) or (variable and variable.callback)
+                is_exported = probe.name in symbols or (is_c and unit.flags[-1] != "c")
+                if function and is_exported:
+                    found.functions[probe.name] = _completed(function, probe.name, statement, place)
+            elif record := variable and _record_behind(variable.layout):
+                found.types.append(CType(statement.prefix + probe.name, record, *place))
+            if error := pruner.errors.get(probe.statement, own_error):
+                name = probe.name if probe.is_function else folded(probe.name)
+                found.obstacles.setdefault(name, f"its declaration does not compile: {error}")
+    return found
+
+
+def _probes(
+    statement: Statement,
+    index: int,
+    functions: Collection[str],
+    types: Collection[str],
+    needs_keyword: bool,
+    is_c: bool,
+    found: Declarations,
+) -> Iterator[_Probe]:
+    for name in statement.functions()[: 4 if not is_c else None]:
+        if name not in functions or "static" in statement.text.partition("(")[0].split():
+            continue
+        if is_c or statement.has_c_linkage:
+            yield _Probe(name, statement.prefix + name, index, True)
+        else:
+            found.obstacles.setdefault(name, 'it is not declared `extern "C"`')
+    keyword = "union " if "union" in statement.text.partition("{")[0].split() else "struct "
+    tags = [(name, keyword * needs_keyword) for name in statement.tags()]
+    for name, keyword in (*tags, *((name, "") for name in statement.aliases())):
+        if name in types and statement.is_template:
+            reason = f"`{name}` is a template. Pair it with an instance, under `types`"
+            found.obstacles[folded(name)] = reason
+        elif name in types:
+            yield _Probe(name, keyword + statement.prefix + name, index, False)
+
+
+def _record_behind(pointer: Layout) -> Record | None:
+    target = pointer.target if isinstance(pointer, Pointer) else None
+    return target if isinstance(target, Record) else None
+
+
+def _completed(
+    function: CFunction, name: str, statement: Statement, place: tuple[str, int]
+) -> CFunction:
+    """DWARF names no parameter of a mere declaration. The text's names serve only for messages."""
+    parameters = function.parameters
+    written = _parameter_texts(statement.text, name)
+    if len(written) >= len(parameters):
+        guesses = (_PARAMETER.search(each.strip()) for each in written)
+        names = [(guess[1] or guess[2]) if guess else "" for guess in guesses]
+        parameters = tuple(
+            p if p.name or n in _TYPE_WORDS else dataclasses.replace(p, name=n)
+            for p, n in zip(parameters, names, strict=False)
+        )
+    file, line = place
+    return dataclasses.replace(function, name=name, parameters=parameters, file=file, line=line)
+
+
+def _parameter_texts(declaration: str, name: str) -> list[str]:
+    opening = re.search(rf"\b{name}\s*(?:\)\s*)?\(", declaration)
+    texts, depth = [""], 0
+    for character in declaration[opening.end() :] if opening else "":
+        depth += (character in "(<[") - (character in ")>]")
+        if depth < 0:
+            break
+        if character == "," and depth == 0:
+            texts.append("")
+        else:
+            texts[-1] += character
+    return texts

@@ -1,0 +1,59 @@
+"""The macros that a project's build files may define, where no compilation database says.
+
+They are only guesses, since a build has options. A file is measured with and without them, and
+where that gives two answers, neither is taken for the truth.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelabi.project import headers
+
+_BUILD_FILE = re.compile(
+    r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|meson\.build|SConstruct|(setup|build)\w*\.py"
+    r"|.*\.(mk|cmake|sh)"
+)
+_NAME, _VALUE = r"([A-Za-z_]\w*)", r"(=[\w.+-]+)?(?![=\w$])"
+_FLAG = re.compile(rf"""(?<![\w-])-D ?{_NAME}{_VALUE}""")
+_LISTED = re.compile(r"(?i)compile_definitions\s*\(([^)]*)|define_macros\s*\+?=\s*\[([^\]]*)")
+_ITEM = re.compile(rf"""\(\s*["']{_NAME}["']\s*,\s*(?:["']([\w.+-]+)["'])?|{_NAME}{_VALUE}""")
+
+
+def is_build_file(file: Path) -> bool:
+    return _BUILD_FILE.fullmatch(file.name) is not None
+
+
+def macros(files: Iterable[Path]) -> dict[str, list[str]]:
+    """From each macro's name to the options that would define it, such as "-DREAL=double"."""
+    found: dict[str, list[str]] = {}
+    for file in filter(is_build_file, files):
+        text = re.sub(r"(?m)^\s*#.*", "", headers.read(file))
+        pairs = _FLAG.findall(text)
+        for groups in _LISTED.findall(text):
+            for key, entry, name, value in _ITEM.findall("".join(groups)):
+                pairs.append((key, f"={entry}" * bool(entry)) if key else (name, value))
+        for name, value in pairs:
+            options = found.setdefault(name, [])
+            options += {f"-D{name}{value}"}.difference(options)
+    return {name: options for name, options in found.items() if not _IS_ELSEWHERE.fullmatch(name)}
+
+
+def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:
+    """The names of the files that stand in one rule or command with a library's name."""
+    names = {name for stem in stems for name in (stem, f"lib{stem}")}
+    found = set()
+    for file in filter(is_build_file, files):
+        for command in _COMMAND.findall(headers.read(file)):
+            words = [Path(word) for word in re.findall(r"[\w.+/-]+", command)]
+            sources = {word.name for word in words if word.suffix in headers.SOURCES}
+            if any(w.name.partition(".")[0] in names and w.name not in sources for w in words):
+                found |= sources
+    return found
+
+
+_COMMAND = re.compile(r"(?:add_library|Extension|shared_library)\s*\([^)]*|(?:\\\n|.)+")
+# These describe another platform, or are no macros at all.
+_IS_ELSEWHERE = re.compile(r"_*(WIN(32|64|DOWS)|MSC_VER|APPLE|HIP\w*)_*|PUBLIC|PRIVATE|INTERFACE")

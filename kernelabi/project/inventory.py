@@ -1,0 +1,141 @@
+"""All that `check` finds in a project by itself, and how it would compile each native file."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Collection
+from fnmatch import fnmatch
+from pathlib import Path
+
+from kernelabi.binaries import files as binaries
+from kernelabi.cxx import dialects
+from kernelabi.cxx.source import Source
+from kernelabi.project import builds, walk
+from kernelabi.project.compile_commands import Command
+from kernelabi.project.files import Project
+from kernelabi.project.headers import HEADERS, SOURCES, IncludeGraph
+
+_DATABASES = ("compile_commands.json", "build*/compile_commands.json")
+_LIBRARY = re.compile(r".*\.so(\.\d+)*")
+_MOST_VALUES = 3  # that are tried for one macro
+
+
+class Inventory:
+    def __init__(self, project: Project) -> None:
+        settings, paths = project.settings, project.paths
+        self.root = settings.root
+        if project.named:
+            self._searched = [path for path in paths if path.is_dir()]
+            if len(self._searched) == 1 and not self._searched[0].is_relative_to(self.root):
+                self.root = self._searched[0]
+        else:
+            scanned = [p for name in settings.scan for p in project.expand(name, self.root)]
+            self._searched = [path.resolve() for path in scanned] or [self.root] * (not paths)
+        self.explicit = [path for path in paths if not path.is_dir()]
+        self._listed = [path for path in paths if path.is_dir() and not project.named]
+        if not settings.compile_commands and self._searched:
+            databases = (file for name in _DATABASES for file in sorted(self.root.glob(name)))
+            settings = dataclasses.replace(settings, compile_commands=next(databases, None))
+        self.project = dataclasses.replace(project, settings=settings)
+
+    @property
+    def searches(self) -> bool:
+        """Whether it looks through folders for both sides, and not only at what was named."""
+        return bool(self._searched)
+
+    @functools.cached_property
+    def found(self) -> list[Path]:
+        return self._files_in([*self._searched, *self._listed])
+
+    @functools.cached_property
+    def python_files(self) -> list[Path]:
+        """Settings that name sources and no host side leave that to be found."""
+        files, settings = [*self.explicit, *self.found], self.project.settings
+        if not (self.project.named or self.searches):
+            files = [] if settings.types or settings.modules else self._everything
+        return list(dict.fromkeys(file for file in files if file.suffix == ".py"))
+
+    @functools.cached_property
+    def native_files(self) -> list[Path]:
+        files = dict.fromkeys([*self.explicit, *self.found])
+        return [file for file in files if file.suffix in (*SOURCES, *HEADERS)]
+
+    @functools.cached_property
+    def libraries(self) -> list[Path]:
+        named = (f for f in self.explicit if binaries.is_binary(f) and binaries.is_library(f))
+        return list(dict.fromkeys([*named, *(f for f in self.found if _LIBRARY.fullmatch(f.name))]))
+
+    @functools.cached_property
+    def supporting_files(self) -> list[Path]:
+        """The headers and build files, which may lie outside what was named."""
+        return [f for f in self._everything if f.suffix in HEADERS or builds.is_build_file(f)]
+
+    @functools.cached_property
+    def include_graph(self) -> IncludeGraph:
+        files = dict.fromkeys([*self.native_files, *self.supporting_files])
+        return IncludeGraph(files, self.project.settings.include_dirs)
+
+    def device_sources(self, file: Path) -> list[Source]:
+        """A file that was found also gets the include folders that it needs."""
+        sources = self.project.sources(file)
+        if file.suffix != ".cu" or file in self.explicit:
+            return sources
+        return [self._with_folders(source, file) for source in sources]
+
+    def host_source(self, file: Path) -> Source:
+        return self._with_folders(self.project.sources(file, self._command(file))[0], file)
+
+    def macro_variants(self, file: Path) -> list[tuple[str, ...]]:
+        """Further sets of macros under which the project's build may compile the file."""
+        if self._command(file) or not self._build_macros:
+            return []
+        settings, graph = self.project.settings, self.include_graph
+        stated = set(re.findall(r"(?:^|-[DU] ?)(\w+)", "\n".join(settings.options)))
+        stated |= {each.partition("=")[0] for each in settings.defines}
+        used = {name for each in (file, *graph.headers(file)) for name in self._macros_in(each)}
+        choices = [self._build_macros[name] for name in sorted(used - stated)]
+        count = min(max(map(len, choices), default=0), _MOST_VALUES)
+        return [tuple(each[min(n, len(each) - 1)] for each in choices) for n in range(count)]
+
+    def sources_of(self, stems: Collection[str]) -> set[str]:
+        """The names of the files from which the build files say that a library is made."""
+        return builds.sources_of(stems, self.supporting_files)
+
+    def _command(self, file: Path) -> Command | None:
+        commands = self.project.commands
+        if commands and file.suffix in HEADERS and file not in commands:
+            file = self.include_graph.includer(file) or file
+        return commands.get(file)
+
+    def _with_folders(self, source: Source, file: Path) -> Source:
+        more = map(str, (*self.include_graph.folders(file), dialects.BUNDLED_HEADERS))
+        return dataclasses.replace(source, options=(*source.options, *(f"-I{f}" for f in more)))
+
+    @functools.cached_property
+    def _everything(self) -> list[Path]:
+        """The working folder counts as the project only if it looks like one."""
+        if self.root in self._searched:
+            return self.found
+        is_project = any((self.root / mark).exists() for mark in ("pyproject.toml", ".git"))
+        return self._files_in([self.root]) if is_project or not self.project.named else self.found
+
+    @functools.cached_property
+    def _build_macros(self) -> dict[str, list[str]]:
+        return builds.macros(self.supporting_files)
+
+    @functools.cache  # noqa: B019  (an inventory lasts as long as its command)
+    def _macros_in(self, file: Path) -> set[str]:
+        return self._build_macros.keys() & re.findall(r"\w+", self.include_graph.text(file))
+
+    def _files_in(self, paths: list[Path]) -> list[Path]:
+        files = (f for path in paths for f in (walk.files_in(path) if path.is_dir() else [path]))
+        return [file for file in dict.fromkeys(files) if not self._is_excluded(file)]
+
+    def _is_excluded(self, file: Path) -> bool:
+        root = self.project.settings.root
+        patterns = (
+            f"{root / each}{end}" for each in self.project.settings.exclude for end in ("", "/*")
+        )
+        return any(fnmatch(str(file), pattern) for pattern in patterns)

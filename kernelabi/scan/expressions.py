@@ -1,0 +1,200 @@
+"""The interpreter's first layer: the value of an expression, as far as the text shows it."""
+
+from __future__ import annotations
+
+import abc
+import ast
+from collections.abc import Iterator, Sequence
+
+from kernelabi.scan import syntax
+from kernelabi.scan.facts import Facts
+from kernelabi.scan.models import operators
+from kernelabi.scan.models.table import Invocation
+from kernelabi.scan.scopes import Definition, Scope
+from kernelabi.scan.values import (
+    MAX_ITEMS,
+    UNKNOWN,
+    Place,
+    Text,
+    concatenate,
+    is_known,
+    items_of,
+    join,
+)
+
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+
+
+class TooLong(Exception):
+    """A file has taken more steps than its size allows."""
+
+
+class Expressions(abc.ABC):
+    scope: Scope
+    facts: Facts
+    steps_left = 0
+
+    @abc.abstractmethod
+    def variable(self, name: str) -> object: ...
+
+    @abc.abstractmethod
+    def attribute(self, value: object, name: str) -> object: ...
+
+    @abc.abstractmethod
+    def call(self, callee: object, invocation: Invocation) -> object: ...
+
+    @abc.abstractmethod
+    def assign(self, target: ast.expr, value: object) -> None: ...
+
+    @abc.abstractmethod
+    def define(self, node: Definition) -> object: ...
+
+    @abc.abstractmethod
+    def forget_mutated(self, callee: object, node: ast.Call) -> None:
+        """Forgets the lists and dicts that a call may have changed in place."""
+
+    def place(self, node: ast.expr | ast.stmt) -> Place:
+        return Place(str(self.scope.file), node.lineno)
+
+    def value(self, node: ast.expr | None) -> object:
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise TooLong
+        match node:
+            case None:
+                return None
+            case ast.Name(id=name):
+                return self.variable(name)
+            case ast.Attribute(value=owner, attr=name):
+                return self.attribute(self.value(owner), name)
+            case ast.Constant(value=constant):
+                if isinstance(constant, str):
+                    return Text.at(constant, self.place(node))
+                return UNKNOWN if constant is ... else constant
+            case ast.Call():
+                return self.invoke(node, uses_result=True)
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                items = self._unpacked(parts)
+                if items is None:
+                    return UNKNOWN
+                return items if isinstance(node, ast.List) else tuple(items)
+            case ast.Dict():
+                return self._dict(node)
+            case ast.BinOp(left=left, op=op, right=right):
+                return operators.binary(op, self.value(left), self.value(right))
+            case ast.UnaryOp(op=op, operand=operand):
+                return operators.unary(op, self.value(operand))
+            case ast.Compare(left=left, ops=[op], comparators=[right]):
+                return operators.compare(op, self.value(left), self.value(right))
+            case ast.BoolOp():
+                return self._either(node)
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                if (truth := operators.truth(self.value(test))) is None:
+                    return join(self.value(body), self.value(orelse))
+                return self.value(body if truth else orelse)
+            case ast.Subscript(value=container, slice=ast.Slice() as bounds):
+                limits = [self.value(each) for each in (bounds.lower, bounds.upper, bounds.step)]
+                return operators.part(self.value(container), limits)
+            case ast.Subscript(value=container, slice=key):
+                return operators.item(self.value(container), self.value(key))
+            case ast.JoinedStr(values=pieces):
+                return concatenate(*map(self.value, pieces))
+            case ast.FormattedValue(value=inner, conversion=conversion, format_spec=spec):
+                return operators.formatted(self.value(inner), conversion, self.value(spec))
+            case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.NamedExpr(target=target, value=inner):
+                self.assign(target, result := self.value(inner))
+                return result
+            case ast.Lambda():
+                return self.define(node)
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.value(child)
+        return UNKNOWN
+
+    def invoke(self, node: ast.Call, uses_result: bool) -> object:
+        if isinstance(node.func, ast.Attribute):
+            receiver = self.value(node.func.value)
+            callee = self.attribute(receiver, node.func.attr)
+        else:
+            receiver, callee = UNKNOWN, self.value(node.func)
+        arguments = self._unpacked(node.args)
+        keywords, is_whole = {}, arguments is not None
+        for keyword in node.keywords:
+            given = self.value(keyword.value)
+            if keyword.arg is not None:
+                keywords[keyword.arg] = given
+            elif isinstance(given, dict):
+                keywords |= {str(name): each for name, each in given.items()}
+            else:
+                is_whole = False
+        invocation = Invocation(
+            arguments, keywords, is_whole, uses_result, self.place(node), self.scope, self.facts
+        )
+        match node.func, receiver:
+            case ast.Attribute(value=holder, attr=name), list() | dict() if name in syntax.MUTATORS:
+                self.assign(holder, operators.mutated(receiver, name, invocation))
+                return UNKNOWN
+        result = self.call(callee, invocation)
+        self.forget_mutated(callee, node)
+        return result
+
+    def _unpacked(self, nodes: Sequence[ast.expr]) -> list[object] | None:
+        """None if a `*` hides their number. All are read in any case, for the calls in them."""
+        groups = [
+            items_of(self.value(node.value))
+            if isinstance(node, ast.Starred)
+            else [self.value(node)]
+            for node in nodes
+        ]
+        if None in groups or sum(len(group or ()) for group in groups) > MAX_ITEMS:
+            return None
+        return [item for group in groups for item in group or ()]
+
+    def _dict(self, node: ast.Dict) -> object:
+        pairs: list[tuple[object, object]] = []
+        for key, entry in zip(node.keys, node.values, strict=True):
+            given = self.value(entry)
+            if key is not None:
+                pairs.append((self.value(key), given))
+            else:
+                pairs += given.items() if isinstance(given, dict) else [(UNKNOWN, UNKNOWN)]
+        return operators.dictionary(pairs)
+
+    def _either(self, node: ast.BoolOp) -> object:
+        stops_at, candidates = isinstance(node.op, ast.Or), []
+        for operand in node.values:
+            value = self.value(operand)
+            truth = operators.truth(value)
+            if truth in (None, stops_at) or operand is node.values[-1]:
+                candidates.append(value)
+            if truth is stops_at:
+                break
+        return candidates[0] if len(candidates) == 1 else join(candidates[0], candidates[-1])
+
+    def _comprehension(self, node: Comprehension) -> object:
+        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        rows, is_exact = [], not isinstance(node, ast.SetComp)
+        with self.scope.names.tentatively():
+            for is_certain in self._iterations(node.generators):
+                is_exact &= is_certain
+                rows.append([self.value(part) for part in parts])
+        if not is_exact:
+            return UNKNOWN
+        if isinstance(node, ast.DictComp):
+            return operators.dictionary([(key, entry) for key, entry in rows])
+        return [row[0] for row in rows]
+
+    def _iterations(self, loops: Sequence[ast.comprehension]) -> Iterator[bool]:
+        """Binds the targets for each element in turn, and says whether it is sure to be made."""
+        if not loops:
+            yield True
+            return
+        items = items_of(self.value(loops[0].iter))
+        for item in [UNKNOWN] if items is None else items:
+            self.assign(loops[0].target, item)
+            tests = [self.value(test) for test in loops[0].ifs]
+            if False not in map(operators.truth, tests):
+                is_certain = items is not None and is_known(tests)
+                yield from (is_certain and inner for inner in self._iterations(loops[1:]))

@@ -1,0 +1,108 @@
+"""What a project's Python declares and sends to native code, as the scanner finds it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from kernelabi.scan.values import Handle, Place, Symbol
+
+Launcher = Literal["cupy", "pycuda", "cuda.core"]
+
+
+@dataclass(frozen=True, eq=False)
+class Mirror:
+    """A ctypes Structure or Union, a structured dtype or a struct of a cffi `cdef`."""
+
+    name: str
+    place: Place
+    type: object  # what `typelayout.of` takes, or None if the text does not show it
+    lines: Mapping[str, int] = field(default_factory=dict)  # of its fields
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """An assignment to an attribute of a foreign function, such as `argtypes`."""
+
+    function: Symbol | None  # None if the text does not show which
+    attribute: str
+    value: object
+    place: Place
+    statement: Place  # which differs from `place` where a loop or a helper makes the assignment
+    is_called: bool  # whether the function around it was read for one of its callers
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignCall:
+    function: Symbol
+    arguments: tuple[object, ...] | None  # None if a `*` hides their number
+    argtypes: object  # as the same function has just set them, or else UNKNOWN
+    uses_result: bool
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class CffiFunction:
+    function: Symbol
+    type: Any  # of cffi's
+    place: Place
+
+
+@dataclass(frozen=True)
+class KernelSource(Handle):
+    """CUDA C++ that the program hands to a library, with the library's own arguments."""
+
+    launcher: Launcher
+    text: str
+    place: Place = field(compare=False)
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    expressions: tuple[str, ...] = ()  # templates to instantiate
+    backend: str = "nvrtc"
+    no_extern_c: bool = False
+
+
+@dataclass(frozen=True)
+class RawKernel(Handle):
+    launcher: Launcher
+    source: KernelSource | None  # None where the text does not show it
+    name: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class KernelLaunch:
+    """A launch, or with a `format`, a call of PyCUDA's `prepare`."""
+
+    kernel: RawKernel
+    arguments: tuple[object, ...] | None  # None if the text does not show their number
+    place: Place
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Something that was found and cannot be compared."""
+
+    name: str
+    reason: str
+    place: Place
+
+
+@dataclass
+class Facts:
+    root: Path  # of the project
+    files: set[Path] = field(default_factory=set)  # that were read, or looked for
+    mirrors: list[Mirror] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)
+    calls: list[ForeignCall] = field(default_factory=list)
+    cffi_functions: list[CffiFunction] = field(default_factory=list)
+    builders: list[Handle] = field(default_factory=list)  # the FFI objects that declare those
+    sources: list[KernelSource] = field(default_factory=list)
+    texts: dict[str, Place] = field(default_factory=dict)  # other strings of CUDA C++
+    launches: list[KernelLaunch] = field(default_factory=list)
+    omissions: list[Omission] = field(default_factory=list)
+    holders: set[tuple[str, str]] = field(default_factory=set)  # variables with a library; files
+    leads: set[bytes] = field(default_factory=set)  # words that make code worth reading
+    definitions: set[str] = field(default_factory=set)  # names of Python functions and classes

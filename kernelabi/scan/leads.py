@@ -1,0 +1,24 @@
+"""Which code is worth reading: that which uses a word that may lead to native code.
+
+The first such words are the libraries' own. Each variable that is found to hold a library or a
+kernel adds its name, so that the rest of a large project is never parsed.
+"""
+
+from __future__ import annotations
+
+FIRST = frozenset(
+    b"""ctypes ctypeslib argtypes restype _fields_ POINTER CFUNCTYPE ndpointer byref
+    CDLL PyDLL WinDLL cdll windll LoadLibrary load_library cffi FFI cdef dlopen set_source
+    RawKernel RawModule SourceModule DynamicSourceModule get_function get_kernel Program __global__
+    """.split()
+)
+
+_SEPARATORS = bytes(
+    code if code > 127 or chr(code).isalnum() or chr(code) == "_" else ord(" ")
+    for code in range(256)
+)
+
+
+def words_of(text: bytes) -> frozenset[bytes]:
+    """`dtype` alone is in all numerical code, so a call of it counts as a word of ctypes."""
+    return frozenset(text.replace(b"dtype(", b"ctypes ").translate(_SEPARATORS).split())

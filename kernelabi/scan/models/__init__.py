@@ -1,0 +1,80 @@
+"""What Python's builtins and the libraries that matter do, with values that may be unknown.
+
+Importing a model fills the tables, in which the functions here look. What has no model is unknown.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+
+from kernelabi.scan.facts import Facts, RawKernel
+from kernelabi.scan.models import arrays, cdefs, files, foreign, launchers, standard, structures
+from kernelabi.scan.models.table import ATTRIBUTES, FUNCTIONS, METHODS, REFUSALS, Invocation
+from kernelabi.scan.values import UNKNOWN, External, Method, Place, SharedLibrary, Symbol, Unknown
+
+__all__ = ["arrays", "cdefs", "files", "foreign", "launchers", "standard", "structures"]
+
+_PACKAGES = frozenset(name.partition(".")[0] for name in FUNCTIONS)
+_PREFIXES = frozenset(n.rsplit(".", cut)[0] for n in FUNCTIONS for cut in range(n.count(".")))
+
+
+def knows(module: str) -> bool:
+    """Whether it has a model, which then wins over a file of the project with the same name."""
+    return module.partition(".")[0] in _PACKAGES - {"cuda"} or module in _PREFIXES
+
+
+def builtin(name: str) -> object:
+    if name in ("int", "float", "bool", "complex"):
+        return vars(builtins)[name]
+    return External(f"builtins.{name}") if name in vars(builtins) else Unknown(name)
+
+
+def is_exported(value: object) -> bool:
+    """Whether `import *` can be taken to have brought what was looked up in its module."""
+    return value.name in _PREFIXES if isinstance(value, External) else type(value) is not Unknown
+
+
+def attribute(value: object, name: str) -> object:
+    if isinstance(value, External):
+        dotted = f"{value.name}.{name}"
+        constants = (m.constant(dotted) for m in (structures, arrays, foreign, standard))
+        return next((found for found in constants if found is not None), External(dotted))
+    if any((owner, name) in METHODS for owner in _classes(value)):
+        return Method(value, name)
+    for owner in _classes(value):
+        if owner in ATTRIBUTES:
+            return ATTRIBUTES[owner](value, name)
+    return Unknown(name)
+
+
+def call(callee: object, invocation: Invocation) -> object:
+    receiver, name = (callee.receiver, callee.name) if isinstance(callee, Method) else (callee, "")
+    try:
+        if isinstance(callee, External):
+            return FUNCTIONS[callee.name](invocation) if callee.name in FUNCTIONS else UNKNOWN
+        for owner in _classes(receiver):
+            if model := METHODS.get((owner, name or "__call__")):
+                return model(receiver, invocation)
+    except REFUSALS:
+        pass
+    return UNKNOWN
+
+
+def note_binding(name: str, value: object, place: Place, facts: Facts) -> None:
+    """Some things are known by the name of the variable or attribute that holds them."""
+    if isinstance(value, SharedLibrary):
+        facts.holders.add((name, place.file))
+    note_lead(name, value, facts)
+    arrays.note_dtype(name, value, place, facts)
+    launchers.note_text(value, facts)
+
+
+def note_lead(name: str, value: object, facts: Facts) -> None:
+    """Code that uses this name must be read, if the value leads to native code."""
+    if isinstance(value, SharedLibrary | Symbol | RawKernel | launchers.Compiled | cdefs.Builder):
+        facts.leads.add(name.encode())
+
+
+def _classes(value: object) -> Iterator[type]:
+    return iter(type.mro(type(value)))

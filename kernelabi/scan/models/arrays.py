@@ -1,0 +1,135 @@
+"""Dtypes and scalar types, which are numpy's real ones, and the element types of arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from kernelabi.scan.facts import Facts, Mirror
+from kernelabi.scan.models.standard import pure
+from kernelabi.scan.models.structures import field_lines
+from kernelabi.scan.models.table import (
+    FUNCTIONS,
+    REFUSALS,
+    Invocation,
+    attributes,
+    function,
+    method,
+)
+from kernelabi.scan.values import (
+    UNKNOWN,
+    Elements,
+    Number,
+    Place,
+    Unknown,
+    is_known,
+)
+
+_ON_DEVICE = {"numpy": False, "cupy": True, "pycuda.gpuarray": True}
+# From a function that makes an array to the position of its `dtype`, and to the default of that.
+_LIKE_FIRST = "like the first argument"
+_MAKERS: dict[str, tuple[int | None, object]] = {
+    **dict.fromkeys(["zeros", "ones", "empty"], (1, float)),
+    **dict.fromkeys(["array", "asarray", "ascontiguousarray"], (1, _LIKE_FIRST)),
+    **dict.fromkeys(["zeros_like", "ones_like", "empty_like"], (1, _LIKE_FIRST)),
+    **dict.fromkeys(["to_gpu", "to_gpu_async", "copy"], (None, _LIKE_FIRST)),
+    "full": (2, UNKNOWN),
+    "full_like": (2, _LIKE_FIRST),
+    "arange": (3, UNKNOWN),
+    "linspace": (None, UNKNOWN),
+    **dict.fromkeys(["random.rand", "random.randn", "random.random"], (None, float)),
+}
+
+
+class _UnknownDtype:
+    """A structured dtype whose fields the text does not show."""
+
+
+def constant(dotted: str) -> type | None:
+    module, _, name = dotted.rpartition(".")
+    found = vars(np).get(name) if module in ("numpy", "cupy") else None
+    return found if isinstance(found, type) and issubclass(found, np.number | np.bool_) else None
+
+
+def _dtype(description: object) -> np.dtype[np.generic] | None:
+    if description is not None and is_known(description):
+        with contextlib.suppress(*REFUSALS, SyntaxError), warnings.catch_warnings(action="ignore"):
+            made: np.dtype[np.generic] = np.dtype(description)  # type: ignore[call-overload]
+            return made
+    return None
+
+
+@function("numpy.dtype", "cupy.dtype")
+def _make_dtype(call: Invocation) -> object:
+    with contextlib.suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
+        made = pure(np.dtype)(call)
+        if made is UNKNOWN and isinstance(call[0], list | dict):
+            return _UnknownDtype()
+        return made
+    return UNKNOWN
+
+
+def note_dtype(name: str, value: object, place: Place, facts: Facts) -> None:
+    if isinstance(value, _UnknownDtype):
+        facts.mirrors.append(Mirror(name, place, None))
+    elif isinstance(value, np.dtype) and value.names:
+        facts.mirrors.append(Mirror(name, place, value, field_lines(value.names, place)))
+
+
+@attributes(np.dtype)
+def _of_dtype(dtype: np.dtype[np.generic], name: str) -> object:
+    return {"itemsize": dtype.itemsize, "type": dtype.type, "name": dtype.name}.get(name, UNKNOWN)
+
+
+FUNCTIONS["numpy.ctypeslib.as_ctypes_type"] = pure(np.ctypeslib.as_ctypes_type)
+
+
+@function("numpy.ctypeslib.ndpointer")
+def _ndpointer(call: Invocation) -> object:
+    """Its other arguments only limit the arrays that it takes."""
+    dtype: Any = call.get(0, "dtype", None)
+    return np.ctypeslib.ndpointer(dtype) if is_known(dtype) else UNKNOWN
+
+
+@method(type, "__call__")
+def _scalar(kind: type, call: Invocation) -> object:
+    """numpy's scalar types also convert arrays."""
+    given = call.get(0, "", 0)
+    if kind in (int, float) and isinstance(given, int | float):
+        return kind(given)
+    if issubclass(kind, np.generic) and isinstance(given, Elements | list | tuple):
+        return Elements(np.dtype(kind), on_device=False)
+    return Number(kind) if kind in (int, float) or issubclass(kind, np.generic) else UNKNOWN
+
+
+def _make_array(on_device: bool, position: int | None, default: object, call: Invocation) -> object:
+    dtype = call.get(position, "dtype", None)
+    if dtype is None and default == _LIKE_FIRST:
+        return Elements(like.dtype if isinstance(like := call[0], Elements) else None, on_device)
+    return Elements(_dtype(default if dtype is None else dtype), on_device)
+
+
+for _module, _on_device in _ON_DEVICE.items():
+    for _name, _rule in _MAKERS.items():
+        FUNCTIONS[f"{_module}.{_name}"] = functools.partial(_make_array, _on_device, *_rule)
+
+
+@method(Elements, "astype")
+def _astype(array: Elements, call: Invocation) -> object:
+    return Elements(_dtype(call.get(0, "dtype")), array.on_device)
+
+
+@method(Elements, "copy", "reshape", "ravel", "flatten")
+def _same(array: Elements, call: Invocation) -> object:
+    return array
+
+
+@attributes(Elements)
+def _of_array(array: Elements, name: str) -> object:
+    if name == "dtype" and array.dtype is not None:
+        return array.dtype
+    return Number(int) if name in ("size", "nbytes", "ndim") else Unknown(name)

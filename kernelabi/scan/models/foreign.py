@@ -1,0 +1,156 @@
+"""Shared libraries that ctypes loads, the attributes set on their functions, and calls of those.
+
+A library often arrives as a parameter or through an object that is not known. So `a.lib.f` is noted
+as a possible function `f` of a holder `lib`, and whoever knows the native names sorts those out.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from kernelabi.scan.facts import Facts, ForeignCall, Setting
+from kernelabi.scan.models.table import Invocation, attributes, function, method
+from kernelabi.scan.scopes import Scope
+from kernelabi.scan.values import (
+    HOLE,
+    UNKNOWN,
+    CValue,
+    External,
+    Number,
+    Place,
+    SharedLibrary,
+    Symbol,
+    Unknown,
+    as_template,
+    place_of,
+)
+
+PROTOTYPE = ("argtypes", "restype")
+
+_OPENERS = ("CDLL", "PyDLL", "WinDLL", "OleDLL")
+_LOADERS = ("cdll", "pydll", "windll", "oledll")
+_SUFFIX = re.compile(rf"[.{HOLE}].*", re.DOTALL)
+_MAY_BE_MEANT = re.compile(r"(?i)arg|res|ret|err")
+
+
+def constant(dotted: str) -> SharedLibrary | None:
+    """Such as `ctypes.cdll.msvcrt`."""
+    match dotted.split("."):
+        case ["ctypes", "pythonapi"]:
+            return library_at("python")
+        case ["ctypes", loader, name] if loader in _LOADERS and name != "LoadLibrary":
+            return library_at(name)
+    return None
+
+
+def library_at(path: object) -> SharedLibrary:
+    if path is None:  # the program itself, and with it the C library
+        return SharedLibrary(frozenset(["c"]))
+    stem = _SUFFIX.sub("", re.split(r"[/\\]", as_template(path))[-1]).removeprefix("lib")
+    return SharedLibrary(frozenset(filter(None, [stem])))
+
+
+@function(*(f"ctypes.{name}" for name in _OPENERS))
+@function(*(f"ctypes.{name}.LoadLibrary" for name in _LOADERS))
+@function("numpy.ctypeslib.load_library")
+def _load(call: Invocation) -> object:
+    return library_at(call.get(0, "name"))
+
+
+@function("ctypes.util.find_library")
+def _find_library(call: Invocation) -> object:
+    return call[0]
+
+
+@attributes(SharedLibrary)
+def _function_of(library: SharedLibrary, name: str) -> object:
+    return UNKNOWN if name in ("_name", "_handle") else Symbol(name, library)
+
+
+@attributes(Unknown)
+def _attribute_of(value: Unknown, name: str) -> object:
+    if (value.name, name) in (("ctypes", "data"), ("data", "ptr")):
+        return Number(int)  # the address of an array
+    return Unknown(name, value.name or "?")
+
+
+@method(Unknown, "data_ptr")
+def _data_ptr(tensor: Unknown, call: Invocation) -> object:
+    return Number(int)
+
+
+def named_by(value: object, name: object, place: Place) -> object:
+    """The result of `getattr`. Findings belong where the name is written, as in a table."""
+    symbol = _symbol(value)
+    if symbol is None or place_of(name) in (None, place):
+        return value
+    return dataclasses.replace(symbol, named_at=place_of(name))
+
+
+def store(
+    owner: object, name: str, value: object, place: Place, scope: Scope, facts: Facts
+) -> None:
+    symbol = _symbol(owner)
+    if name in PROTOTYPE and (symbol or isinstance(owner, Unknown)):
+        if symbol:
+            facts.holders |= (
+                {(symbol.holder, place.file)} if symbol.holder.isidentifier() else set()
+            )
+            facts.leads |= {name.encode() for name in (symbol.name, symbol.holder) if name}
+            scope.names.set(_key(symbol, name), value)
+    elif not symbol or not _MAY_BE_MEANT.search(name):
+        return
+    shown = (symbol and symbol.named_at) or place
+    facts.settings.append(Setting(symbol, name, value, shown, place, scope.is_called))
+
+
+@method(Symbol, "__call__")
+@method(Unknown, "__call__")
+def _call(callee: object, call: Invocation) -> object:
+    if (symbol := _symbol(callee)) and not call.keywords:
+        arguments = tuple(call.arguments or ()) if call.is_whole else None
+        argtypes = call.scope.names.get(_key(symbol, "argtypes"), UNKNOWN)
+        call.facts.calls.append(
+            ForeignCall(symbol, arguments, argtypes, call.uses_result, call.place)
+        )
+    return UNKNOWN
+
+
+@method(type(ctypes.CFUNCTYPE(None)), "__call__")
+def _from_prototype(prototype: type, call: Invocation) -> object:
+    """`prototype(("f", lib))` declares a foreign function, and `prototype(function)` a callback."""
+    match call[0]:
+        case (str() as name, library):
+            symbol = Symbol(
+                name, library if isinstance(library, SharedLibrary) else SharedLibrary()
+            )
+            for attribute in PROTOTYPE:
+                value = vars(prototype)[f"_{attribute}_"]
+                store(
+                    symbol, attribute, value, place_of(name) or call.place, call.scope, call.facts
+                )
+            return symbol if len(call.arguments or ()) == 1 else UNKNOWN  # flags change its calls
+    return CValue(prototype)
+
+
+def without_superseded(settings: Sequence[Setting]) -> list[Setting]:
+    """A helper that sets prototypes says nothing when it is read alone, and its callers say all."""
+    called = {setting.statement for setting in settings if setting.is_called}
+    return [s for s in settings if s.is_called or s.statement not in called]
+
+
+def _symbol(value: object) -> Symbol | None:
+    if isinstance(value, Unknown) and value.holder:
+        return Symbol(value.name, None, value.holder)
+    if isinstance(value, External) and value.name.count(".") > 1:  # from a module that is missing
+        holder, name = value.name.split(".")[-2:]
+        return Symbol(name, None, holder)
+    return value if isinstance(value, Symbol) else None
+
+
+def _key(symbol: Symbol, attribute: str) -> str:
+    """The attribute is kept like a variable, under a name that no variable can have."""
+    return f"{symbol.library or symbol.holder}.{symbol.name}.{attribute}"

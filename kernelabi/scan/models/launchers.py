@@ -1,0 +1,155 @@
+"""CuPy, PyCUDA and cuda.core: from a source to a module, a kernel and its launches."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource, Launcher, RawKernel
+from kernelabi.scan.models.table import Invocation, function, method
+from kernelabi.scan.values import (
+    HOLE,
+    UNKNOWN,
+    Elements,
+    Handle,
+    Text,
+    as_template,
+    items_of,
+    place_of,
+)
+
+
+@dataclass(frozen=True)
+class Compiled(Handle):
+    launcher: Launcher
+    source: KernelSource | None
+
+
+def note_text(value: object, facts: Facts) -> None:
+    """A string of CUDA C++ may reach its library by a way that is not followed, and has types."""
+    if isinstance(value, Text) and "__global__" in value and "struct" in value:
+        facts.texts.setdefault(value, value.place)
+
+
+def _compiled(launcher: Launcher, text: object, call: Invocation, **lists: object) -> Compiled:
+    """`lists` are those fields of a KernelSource that hold strings."""
+    strings = {name: _strings(value) for name, value in lists.items()}
+    if not isinstance(text, str) or None in strings.values():
+        return Compiled(launcher, None)
+    source = KernelSource(launcher, str(text), place_of(text) or call.place, **strings)  # type: ignore[arg-type]
+    if (backend := call.get(None, "backend", "nvrtc")) == "nvcc":
+        source = dataclasses.replace(source, backend=str(backend))
+    if call.get(None, "no_extern_c", False) is not False:
+        source = dataclasses.replace(source, no_extern_c=True)
+    call.facts.sources.append(source)
+    return Compiled(launcher, source)
+
+
+def _strings(value: object) -> tuple[str, ...] | None:
+    """A folder of headers that is not known is left out, since the project's are searched."""
+    items = items_of(() if value is None else value)
+    items = items and [each for each in items if not as_template(each).startswith("-I" + HOLE)]
+    if items is None or not all(isinstance(item, str | Path) for item in items):
+        return None
+    return tuple(map(str, items))
+
+
+@function("cupy.RawKernel")
+def _raw_kernel(call: Invocation) -> object:
+    module = _compiled("cupy", call.get(0, "code"), call, options=call.get(2, "options", ()))
+    return _kernel(module, call.get(1, "name"))
+
+
+@function("cupy.RawModule")
+def _raw_module(call: Invocation) -> object:
+    options, templates = call.get(None, "options", ()), call.get(None, "name_expressions", ())
+    return _compiled("cupy", call.get(None, "code"), call, options=options, expressions=templates)
+
+
+@function("pycuda.compiler.SourceModule", "pycuda.compiler.DynamicSourceModule")
+def _source_module(call: Invocation) -> object:
+    options, folders = call.get(2, "options", ()), call.get(None, "include_dirs", ())
+    return _compiled("pycuda", call.get(0, "source"), call, options=options, include_dirs=folders)
+
+
+@function("cuda.core.ProgramOptions", "cuda.core.experimental.ProgramOptions")
+def _program_options(call: Invocation) -> object:
+    """As the compiler's flags. Those that shape no type are left out."""
+    flags = []
+    for name, flag in (("define_macro", "-D"), ("include_path", "-I"), ("std", "-std=")):
+        given = call.get(None, name, None)
+        if not isinstance(given, str | None):
+            return UNKNOWN
+        flags += [flag + given] if given else []
+    return flags
+
+
+@function("cuda.core.Program", "cuda.core.experimental.Program")
+def _program(call: Invocation) -> object:
+    text = call.get(0, "code") if call.get(1, "code_type") == "c++" else UNKNOWN
+    return _compiled("cuda.core", text, call, options=call.get(2, "options", ()))
+
+
+@method(Compiled, "compile")
+def _compile(module: Compiled, call: Invocation) -> object:
+    templates = _strings(call.get(1, "name_expressions", ()))
+    if module.source is None or templates is None:
+        return Compiled(module.launcher, None)
+    return Compiled(module.launcher, dataclasses.replace(module.source, expressions=templates))
+
+
+@method(Compiled, "get_function", "get_kernel")
+def _get_function(module: Compiled, call: Invocation) -> object:
+    return _kernel(module, call.get(0, "name"))
+
+
+def _kernel(module: Compiled, name: object) -> RawKernel:
+    return RawKernel(module.launcher, module.source, str(name) if isinstance(name, str) else None)
+
+
+@method(RawKernel, "__call__")
+def _launch(kernel: RawKernel, call: Invocation) -> object:
+    given = items_of(call.get(2, "args")) if kernel.launcher == "cupy" else call.arguments
+    arguments = None if given is None else tuple(given)
+    call.facts.launches.append(KernelLaunch(kernel, arguments, call.place))
+    return UNKNOWN
+
+
+@function("cuda.core.launch", "cuda.core.experimental.launch")
+def _launch_in_stream(call: Invocation) -> object:
+    if isinstance(kernel := call[2], RawKernel):
+        call.facts.launches.append(
+            KernelLaunch(kernel, tuple(call.arguments or ())[3:], call.place)
+        )
+    return None
+
+
+@method(RawKernel, "prepare")
+def _prepare(kernel: RawKernel, call: Invocation) -> object:
+    given = call.get(0, "arg_types")
+    if isinstance(given, str):
+        call.facts.launches.append(KernelLaunch(kernel, None, call.place, str(given)))
+    else:
+        types = items_of(given)
+        call.facts.launches.append(KernelLaunch(kernel, None, call.place, _format_of(types)))
+    return kernel
+
+
+def _format_of(types: list[object] | None) -> str | None:
+    """`prepare` also takes a list of scalar types, with None for a pointer."""
+    if types is None or not all(isinstance(each, type | None) for each in types):
+        return None
+    return "".join(np.dtype(each).char if isinstance(each, type) else "P" for each in types)
+
+
+@function("pycuda.driver.In", "pycuda.driver.Out", "pycuda.driver.InOut")
+def _copied(call: Invocation) -> object:
+    return Elements(array.dtype if isinstance(array := call[0], Elements) else None, True)
+
+
+@function("pycuda.driver.mem_alloc", "pycuda.driver.mem_alloc_like", "pycuda.driver.to_device")
+def _allocation(call: Invocation) -> object:
+    return Elements(None, True)

@@ -1,0 +1,126 @@
+"""The types of ctypes, which are the real ones, and values that are known by their type."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kernelabi.scan.facts import Facts, Mirror
+from kernelabi.scan.models.standard import pure
+from kernelabi.scan.models.table import FUNCTIONS, METHODS, REFUSALS, Invocation, function, method
+from kernelabi.scan.values import (
+    UNKNOWN,
+    CValue,
+    Place,
+    Unknown,
+    is_known,
+    items_of,
+    place_of,
+)
+from typelayout.ctypes_reader import CTYPES
+
+_RECORDS = (ctypes.Structure, ctypes.Union)
+_SETTINGS = ("_pack_", "_align_", "_layout_", "_anonymous_", "_type_", "_length_")
+
+for _real in (ctypes.POINTER, ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE, ctypes.sizeof, ctypes.alignment):
+    FUNCTIONS[f"ctypes.{_real.__name__}"] = pure(_real)
+FUNCTIONS["ctypes.ARRAY"] = pure(lambda element, length: element * length)
+
+
+def constant(dotted: str) -> type | None:
+    module, _, name = dotted.rpartition(".")
+    found = vars(ctypes).get(name) if module == "ctypes" else None
+    return found if is_ctype(found) else None
+
+
+def is_ctype(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, CTYPES)
+
+
+def subclass(
+    name: str, bases: Sequence[object], members: Mapping[str, object], place: Place, facts: Facts
+) -> object:
+    """The real class, or UNKNOWN if that cannot be made. None if it is no class of ctypes."""
+    real = tuple(base for base in bases if isinstance(base, type) and is_ctype(base))
+    if not real:
+        if "_fields_" in members and any(isinstance(base, Unknown) for base in bases):
+            facts.mirrors.append(Mirror(name, place, None))
+        return None
+    settings = {key: members[key] for key in _SETTINGS if key in members}
+    made: object = UNKNOWN
+    if is_known(settings):
+        if "from_param" in members:  # only its presence matters: it may pass anything
+            settings["from_param"] = classmethod(lambda cls, value: value)
+        with contextlib.suppress(*REFUSALS):
+            made = type(real[0])(name, real, settings)
+    if "_fields_" in members and not _complete(made, name, members["_fields_"], place, facts):
+        return UNKNOWN
+    return made
+
+
+def store(owner: type, name: str, value: object, place: Place, facts: Facts) -> None:
+    """A Structure that points to itself gets its fields after its definition."""
+    if issubclass(owner, _RECORDS) and owner.__module__ == __name__:
+        if name == "_fields_":
+            _complete(owner, owner.__name__, value, place, facts)
+        elif name in _SETTINGS:
+            with contextlib.suppress(*REFUSALS):
+                setattr(owner, name, value)
+
+
+def _complete(record: Any, name: str, fields: object, place: Place, facts: Facts) -> bool:
+    made, lines = None, {}
+    if isinstance(record, type) and is_known(fields):
+        with contextlib.suppress(*REFUSALS), warnings.catch_warnings(action="ignore"):
+            rows: Any = items_of(fields)
+            record._fields_ = [(str(row[0]), *row[1:]) for row in rows]  # type: ignore[attr-defined]
+            made, lines = record, field_lines([row[0] for row in rows], place)
+    facts.mirrors.append(Mirror(name, place, made, lines))
+    return made is not None
+
+
+def field_lines(names: Sequence[object], definition: Place) -> dict[str, int]:
+    places = ((str(name), place_of(name)) for name in names)
+    return {name: place.line for name, place in places if place and place.file == definition.file}
+
+
+def _instance(ctype: type, call: Invocation) -> object:
+    return CValue(ctype)
+
+
+for _base in CTYPES:
+    for _name in ("__call__", "from_buffer", "from_buffer_copy", "from_address", "in_dll"):
+        METHODS[type(_base), _name] = _instance
+
+
+@function("ctypes.byref")
+def _byref(call: Invocation) -> object:
+    target = call[0]
+    is_plain = isinstance(target, CValue) and len(call.arguments or ()) == 1
+    return CValue(target.type, True) if isinstance(target, CValue) and is_plain else _ANY_POINTER
+
+
+@function("ctypes.pointer")
+def _pointer(call: Invocation) -> object:
+    return CValue(ctypes.POINTER(t.type)) if isinstance(t := call[0], CValue) else _ANY_POINTER
+
+
+@function("ctypes.cast")
+def _cast(call: Invocation) -> object:
+    return CValue(t) if isinstance(t := call[1], type) and is_ctype(t) else _ANY_POINTER
+
+
+@method(Unknown, "data_as")
+def _data_as(array: Unknown, call: Invocation) -> object:
+    return CValue(t) if isinstance(t := call[0], type) and is_ctype(t) else UNKNOWN
+
+
+@function("ctypes.create_string_buffer")
+def _string_buffer(call: Invocation) -> object:
+    return CValue(ctypes.c_char_p)
+
+
+_ANY_POINTER = CValue(ctypes.c_void_p)

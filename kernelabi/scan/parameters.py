@@ -1,0 +1,62 @@
+"""The values with which the parameters of one of the project's functions start."""
+
+from __future__ import annotations
+
+import ast
+
+from kernelabi.scan.models.table import Invocation
+from kernelabi.scan.scopes import Definition, Instance, PythonFunction
+from kernelabi.scan.values import UNKNOWN, Data, External, Unknown
+
+
+def defaults(node: Definition) -> list[tuple[str, ast.expr]]:
+    declared = node.args
+    positional = [*declared.posonlyargs, *declared.args]
+    pairs = [
+        *zip(reversed(positional), reversed(declared.defaults), strict=False),
+        *zip(declared.kwonlyargs, declared.kw_defaults, strict=True),
+    ]
+    return [(parameter.arg, default) for parameter, default in pairs if default]
+
+
+def unknown(function: PythonFunction, receiver: object) -> dict[str, object]:
+    """For a function that has no caller. `receiver` is its `self`, if it is a method."""
+    declared = function.node.args
+    others = [*declared.kwonlyargs, declared.vararg, declared.kwarg]
+    names = [*function.positional, *(each.arg for each in others if each)]
+    values: dict[str, object] = dict.fromkeys(names, UNKNOWN)
+    if function.positional and function.kind != "staticmethod":
+        values[names[0]] = receiver
+    return values
+
+
+def given(function: PythonFunction, call: Invocation) -> dict[str, object]:
+    declared, values = function.node.args, unknown(function, UNKNOWN)
+    arguments = list(map(_passed, call.arguments or ()))
+    keywords = {name: _passed(value) for name, value in call.keywords.items()}
+    if call.is_whole:
+        values |= function.defaults
+        if declared.vararg:
+            values[declared.vararg.arg] = tuple(arguments[len(function.positional) :])
+        if declared.kwarg:
+            values[declared.kwarg.arg] = {k: v for k, v in keywords.items() if k not in values}
+    values |= zip(function.positional, arguments, strict=False)
+    return values | {name: value for name, value in keywords.items() if name in values}
+
+
+def are_telling(call: Invocation) -> bool:
+    """Whether an argument may name a function or a type, or lead to one."""
+    return any(map(_is_telling, (*(call.arguments or ()), *call.keywords.values())))
+
+
+def _is_telling(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(not isinstance(each, int | float | Unknown) for each in value)
+    return not isinstance(value, Instance | Data | External | Unknown | int | float | None)
+
+
+def _passed(value: object) -> object:
+    """Data is not followed into a function, which may choose by its type what to call."""
+    if isinstance(value, Data | float) or (isinstance(value, Unknown) and not value.holder):
+        return UNKNOWN
+    return value

@@ -1,0 +1,190 @@
+"""What an expression may stand for when the program is not run.
+
+Constants, containers, paths, ctypes types and dtypes stand for themselves. A container may hold any
+other value, and is never changed in place. The classes here stand for everything else.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_ITEMS = 100_000  # of a container, with those of the containers in it
+MAX_TEXT = 1 << 22
+HOLE = "\0"
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Any value. It keeps the last two names that led to it, such as `lib` and `f` of `a.lib.f`."""
+
+    name: str = ""
+    holder: str = ""
+
+
+UNKNOWN = Unknown()
+
+
+class Text(str):
+    """A string that remembers where it is written."""
+
+    place: Place
+
+    @classmethod
+    def at(cls, text: str, place: Place | None) -> str:
+        if place is None:
+            return text
+        placed = cls(text)
+        placed.place = place
+        return placed
+
+
+@dataclass(frozen=True)
+class Template:
+    """A string or a path with a HOLE for each part that is not known."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class External:
+    """A module outside the project, or something in one, by its dotted name."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A method that has a model, bound to its object."""
+
+    receiver: object
+    name: str
+
+
+class Data:
+    """A value of which only the type is known."""
+
+
+@dataclass(frozen=True)
+class Number(Data):
+    type: type  # int, float, or a scalar type of numpy's
+
+
+@dataclass(frozen=True)
+class CValue(Data):
+    """An instance of a ctypes type, or `byref` of one."""
+
+    type: type
+    by_reference: bool = False
+
+
+@dataclass(frozen=True)
+class Elements(Data):
+    """An array of numpy's, or of a library that imitates it."""
+
+    dtype: np.dtype[np.generic] | None
+    on_device: bool
+
+
+class Handle:
+    """A value that programs make once and keep, often in a variable that starts as None."""
+
+
+@dataclass(frozen=True)
+class SharedLibrary(Handle):
+    stems: frozenset[str] = frozenset()  # of the files it may be, such as "m" for libm.so.6
+
+
+@dataclass(frozen=True)
+class Symbol(Handle):
+    """A foreign function. Without a `library`, it is only a guess that `holder` is one."""
+
+    name: str
+    library: SharedLibrary | None
+    holder: str = ""
+    named_at: Place | None = field(default=None, compare=False)  # if a string elsewhere names it
+
+
+def join(first: object, second: object) -> object:
+    """What a variable holds where two paths meet."""
+    if first is second or fingerprint(first) == fingerprint(second):
+        return first
+    for one, other in ((first, second), (second, first)):
+        if isinstance(one, Handle | External) and other is None:
+            return one
+        if isinstance(one, SharedLibrary) and isinstance(other, SharedLibrary | Unknown):
+            more = other.stems if isinstance(other, SharedLibrary) else frozenset()
+            return SharedLibrary(one.stems | more)
+    return UNKNOWN
+
+
+def fingerprint(value: object) -> Hashable:
+    """Equal for values that behave alike, which 1, 1.0 and True do not."""
+    if not isinstance(value, tuple | list | dict):
+        return type(value), value
+    parts = _bounded_parts(value)
+    if parts is None:
+        return object()
+    return tuple((type(p), len(p) if isinstance(p, tuple | list | dict) else p) for p in parts)
+
+
+def is_known(value: object) -> bool:
+    """Whether it stands for itself throughout, so that real code may be given it."""
+    if not isinstance(value, tuple | list | dict):
+        return isinstance(value, _REAL)
+    parts = _bounded_parts(value)
+    return parts is not None and all(isinstance(part, _REAL) for part in parts)
+
+
+def as_template(value: object) -> str:
+    if isinstance(value, Template):
+        return value.text
+    return str(value) if isinstance(value, str | Path) else HOLE
+
+
+def concatenate(*pieces: object) -> object:
+    """A string of the pieces, which is placed where the longest of them is written."""
+    texts = list(map(as_template, pieces))
+    if sum(map(len, texts)) > MAX_TEXT:
+        return UNKNOWN
+    if not all(isinstance(piece, str | Path) for piece in pieces):
+        return Template("".join(texts))
+    longest = max((piece for piece in pieces if isinstance(piece, Text)), key=len, default=None)
+    return Text.at("".join(texts), place_of(longest))
+
+
+def place_of(value: object) -> Place | None:
+    return value.place if isinstance(value, Text) else None
+
+
+def items_of(value: object) -> list[object] | None:
+    """What iterating over it gives, if that is known."""
+    return list(value) if isinstance(value, tuple | list | dict | str) else None
+
+
+_REAL = (str, bytes, int, float, complex, type(None), Path, type, np.dtype, tuple, list, dict)
+
+
+def _bounded_parts(value: object) -> list[object] | None:
+    parts = list(itertools.islice(_parts(value), MAX_ITEMS + 1))
+    return parts if len(parts) <= MAX_ITEMS else None
+
+
+def _parts(value: object) -> Iterator[object]:
+    pending = [value]
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, dict):
+            pending += [*part, *part.values()]
+        elif isinstance(part, tuple | list):
+            pending += part

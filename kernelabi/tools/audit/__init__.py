@@ -1,0 +1,9 @@
+"""What `check` compares by itself: all that a project's Python says of its native code.
+
+run         the order of the work, behind the disk cache
+functions   ctypes and cffi prototypes and calls, against C functions
+mirrors     Structures, dtypes and cffi structs, against the native types of their names
+launches    CuPy, PyCUDA and cuda.core launches, against kernels in strings
+choices     which of several native declarations one is held to
+tally       what was compared, found wrong and left out
+"""

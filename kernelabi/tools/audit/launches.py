@@ -1,0 +1,154 @@
+"""Kernels in Python strings: the types that they define, and the launches that can be followed."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelabi import cxx
+from kernelabi.abi.signature import Signature
+from kernelabi.cxx import dialects
+from kernelabi.cxx.host.declarations import folded
+from kernelabi.dwarf.library import CType
+from kernelabi.errors import Error
+from kernelabi.findings import from_error
+from kernelabi.guard import static
+from kernelabi.project import prototypes
+from kernelabi.project.inventory import Inventory
+from kernelabi.project.prototypes import Natives, Origin
+from kernelabi.runtime.module import Module
+from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource
+from kernelabi.scan.values import Elements, Number
+from kernelabi.tools import parallel
+from kernelabi.tools.audit.tally import Tally
+
+
+class _Request(NamedTuple):
+    source: cxx.Source
+    expressions: tuple[str, ...]
+    kernels: Collection[str]
+    types: Collection[str]
+
+
+class _Built(NamedTuple):
+    signatures: Mapping[str, Signature | str]  # or the reason why the kernel has none
+    types: Sequence[CType]
+    headers: Sequence[Path]
+    failure: str = ""
+
+
+def compare(
+    inventory: Inventory,
+    facts: Facts,
+    types: Collection[str],
+    natives: Natives,
+    tally: Tally,
+    jobs: int | None,
+) -> None:
+    """Also adds to `natives` the structs whose `folded` names are among `types`."""
+    names: dict[KernelSource, set[str]] = {source: set() for source in facts.sources}
+    for launch in facts.launches:
+        if launch.kernel.source and launch.kernel.name:
+            names.setdefault(launch.kernel.source, set()).add(launch.kernel.name)
+    whole = "\0".join(source.text for source in names)
+    loose = {
+        KernelSource("cupy", t, at) for t, at in facts.texts.items() if types and t not in whole
+    }
+    names |= {source: set() for source in loose}
+    requests = [
+        _Request(_source(inventory, each), tuple(sorted(each.expressions)), kernels, types)
+        for each, kernels in names.items()
+    ]
+    built = dict(zip(names, parallel.run(_build, requests, jobs), strict=True))
+    for source, result in built.items():
+        natives.files.update(map(str, result.headers))
+        if result.failure and source not in loose:
+            tally.omit("kernel source", f"it does not compile: {result.failure}", source.place)
+        for each in result.types:
+            if not Path(each.file or "").is_absolute():  # so it is in the string itself
+                each = each._replace(
+                    file=source.place.file, line=source.place.line + (each.line or 1) - 1
+                )
+            origin = Origin(Path(source.place.file))
+            natives.types[folded(each.name)].setdefault(origin, []).append(each)
+
+    followed = {launch.place for launch in facts.launches if _is_followed(launch)}
+    for launch in facts.launches:
+        if _is_followed(launch) or launch.place not in followed:
+            _compare(launch, built, tally)
+
+
+def _is_followed(launch: KernelLaunch) -> bool:
+    return bool(launch.kernel.source and launch.kernel.name)
+
+
+def _source(inventory: Inventory, given: KernelSource) -> cxx.Source:
+    if given.launcher == "pycuda":
+        source = dialects.pycuda_source(
+            given.text,
+            given.options,
+            no_extern_c=given.no_extern_c,
+            include_dirs=given.include_dirs,
+        )
+    elif given.launcher == "cupy":
+        source = dialects.cupy_source(given.text, given.options, given.backend)
+    else:
+        source = cxx.Source(given.text, options=given.options)
+    settings = inventory.project.settings
+    found = inventory.include_graph.folders_for(given.text, Path(given.place.file).parent)
+    folders = (f"-I{folder}" for folder in (*settings.include_dirs, *found))
+    return dataclasses.replace(source, options=(*source.options, *folders))
+
+
+def _build(request: _Request) -> _Built:
+    source = request.source
+    signatures: dict[str, Signature | str] = {}
+    try:
+        headers = list(cxx.unit.prepare(source).includes.headers)
+        build = cxx.build(source, request.expressions)
+    except Error as error:
+        return _Built({}, (), (), from_error(error).message.partition("\n")[0])
+    module = Module(build.ptx, source, instantiated=build.entries)
+    for name in request.kernels:
+        try:
+            signatures[name] = module[name].signature
+        except Error:
+            signatures[name] = "its source has no such kernel"
+    return _Built(signatures, prototypes.device_types(source, request.types), headers)
+
+
+def _compare(launch: KernelLaunch, built: Mapping[KernelSource, _Built], tally: Tally) -> None:
+    kernel, place = launch.kernel, launch.place
+    name = kernel.name or "a kernel"
+    later = "`kernelabi run` can verify the launch"
+    if kernel.source is None or kernel.name is None:
+        unknown = "name" if kernel.source else "source"
+        tally.omit(name, f"its {unknown} is made at run time, where {later}", place)
+        return
+    signature = built[kernel.source].signatures.get(name, "its source does not compile")
+    if isinstance(signature, str):
+        tally.omit(name, signature, place)
+    elif launch.format is not None:
+        tally.count("launch", name, place)
+        tally.findings += static.check_format(signature, launch.format, *place)
+    elif launch.arguments is None:
+        tally.omit(name, f"the text does not show its arguments, but {later}", place)
+    else:
+        tally.count("launch", name, place)
+        arguments = list(map(_example, launch.arguments))
+        tally.findings += static.check_launch(signature, kernel.launcher, arguments, *place)
+        if any(each is static.UNKNOWN for each in arguments):
+            tally.omit(
+                name, f"the text does not show the type of every argument, but {later}", place
+            )
+
+
+def _example(value: object) -> object:
+    match value:
+        case Number(type=kind):
+            return static.SomeNumber(kind)
+        case Elements(dtype=dtype, on_device=True) if dtype is not None:
+            return static.SomeArray(dtype)
+    return value if isinstance(value, int | float | complex | None) else static.UNKNOWN

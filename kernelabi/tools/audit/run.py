@@ -1,0 +1,166 @@
+"""Reads the Python, measures what it names in the native code, and compares the two."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import pickle
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernelabi import cache
+from kernelabi.cxx import unit
+from kernelabi.errors import Error
+from kernelabi.findings import Finding, from_error
+from kernelabi.project.inventory import Inventory
+from kernelabi.tools import parallel
+from kernelabi.tools.audit.tally import Tally
+
+if TYPE_CHECKING:
+    from kernelabi.project.prototypes import Natives
+
+
+def run(inventory: Inventory, jobs: int | None) -> Tally:
+    """It is cached by the contents of the project, and by the times of what else it read."""
+    key = _key(inventory)
+    if payload := cache.load(key):
+        stamps, tally = pickle.loads(payload)
+        if stamps == _stamps(stamps):
+            assert isinstance(tally, Tally)
+            return tally
+    tally, others = _audit(inventory, jobs)
+    if key == _key(inventory):
+        cache.store(key, pickle.dumps((_stamps(others), tally)))
+    return tally
+
+
+def _audit(inventory: Inventory, jobs: int | None) -> tuple[Tally, set[str]]:
+    """The tally, and the files and folders on which it depends."""
+    from kernelabi.cxx.host import gcc
+    from kernelabi.cxx.host.declarations import folded
+    from kernelabi.project import prototypes
+    from kernelabi.scan import interpreter
+    from kernelabi.tools.audit import functions, launches, mirrors
+
+    project, tally = inventory.project, Tally()
+    roots = [inventory.root, inventory.root / "src", *project.python_path]
+    with parallel.progress("Reading", len(inventory.python_files)) as advance:
+        facts = interpreter.read(inventory.python_files, roots, advance)
+    for each in facts.omissions:
+        tally.omit(each.name, each.reason, each.place)
+    paired = {
+        folded(name)
+        for p in project.settings.types
+        for name in (p.device, p.host.rpartition(":")[2])
+    }
+    found = [each for each in facts.mirrors if paired.isdisjoint(mirrors.names_of(each))]
+
+    names = {symbol.name for symbol in functions.symbols(facts)}
+    types = {name for each in found for name in mirrors.names_of(each)}
+    natives = prototypes.find(inventory, names, types, functools.partial(parallel.run, jobs=jobs))
+    _add_libraries(inventory, names, types, natives, tally)
+    _note_unread(inventory, natives, tally)
+
+    comparison = functions.Comparison(inventory, facts, natives, tally)
+    comparison.run()
+    launches.compare(inventory, facts, types, natives, tally, jobs)
+    mirrors.compare(found, natives, comparison.types_reached, tally)
+
+    tally.findings = list(dict.fromkeys(tally.findings))
+    tally.sources -= {*natives.missing_headers, *inventory.python_files}
+    folders = (
+        each for file in sorted(tally.sources) for each in inventory.include_graph.folders(file)
+    )
+    tally.include_dirs = list(dict.fromkeys(folders))
+    others = {*natives.files, *map(str, facts.files)}
+    is_lacking = natives.missing_headers or natives.failures
+    return tally, others | set(gcc.search_folders() if is_lacking else ())
+
+
+def _add_libraries(
+    inventory: Inventory,
+    names: Collection[str],
+    types: Collection[str],
+    natives: Natives,
+    tally: Tally,
+) -> None:
+    """A library that was only found may be stale, so it counts where the sources say nothing."""
+    from kernelabi.cxx.host.declarations import folded
+    from kernelabi.dwarf.library import Library
+    from kernelabi.project.prototypes import Origin
+    from typelayout.model import Record
+
+    unknown_names, unknown_types = (
+        set(names) - set(natives.functions),
+        set(types) - set(natives.types),
+    )
+    for file in inventory.libraries:
+        is_named = file in inventory.explicit
+        try:
+            library = Library(file)
+            exported = library.exported.intersection(names if is_named else unknown_names)
+            for name in exported:
+                if function := library.has_dwarf and library.function(name):
+                    natives.functions[name][Origin(file)] = function
+                else:
+                    natives.obstacles[name] = (
+                        f"{file.name} has no DWARF for it. Build that with `-g`"
+                    )
+            for name in library.type_names if library.has_dwarf and (exported or is_named) else ():
+                if folded(name) in (types if is_named else unknown_types):
+                    for each in library.types(name):
+                        if isinstance(each.layout, Record):
+                            natives.types[folded(name)].setdefault(Origin(file), []).append(each)
+        except (Error, OSError) as error:
+            natives.failures[file] = from_error(error, file)
+
+
+def _note_unread(inventory: Inventory, natives: Natives, tally: Tally) -> None:
+    for file, failure in natives.failures.items():
+        tally.findings.append(failure if file in inventory.explicit else unread(file, failure))
+    for file, headers in natives.missing_headers.items():
+        more = f" and {len(headers) - 1} more" * (len(headers) > 1)
+        reason = f"it needs {headers[0]}{more}, so only what compiles without that was read"
+        tally.omit(file.name, reason, (str(file), None))
+
+
+def unread(file: Path, failure: Finding) -> Finding:
+    """A file that nobody named is no failure if it does not compile."""
+    from kernelabi.tools.audit.tally import omission
+
+    words = failure.message.partition("\n")[0].removesuffix(".")
+    line = failure.line if failure.file == str(file) else None
+    return omission(file.name, f"it could not be read: {words}", (str(file), line))
+
+
+def _key(inventory: Inventory) -> str:
+    project = inventory.project
+    files = [*inventory.python_files, *inventory.native_files, *inventory.supporting_files]
+    digests = (f"{file} {_digest(file)}" for file in (*files, *inventory.libraries))
+    paths = [os.environ.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")]
+    shaping = (
+        project.settings,
+        project.commands,
+        inventory.root,
+        inventory.explicit,
+        Path.cwd(),
+        paths,
+    )
+    return cache.key("audit", unit.tools(), repr(shaping), *digests)
+
+
+def _digest(file: Path) -> str:
+    try:
+        with file.open("rb") as contents:
+            return hashlib.file_digest(contents, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, tuple[int, int] | None]:
+    def stamp(path: Path) -> tuple[int, int] | None:
+        return (path.stat().st_ctime_ns, path.stat().st_size) if os.access(path, os.R_OK) else None
+
+    return {path: stamp(Path(path)) for path in paths}

@@ -1,0 +1,59 @@
+"""What was compared, what was found wrong, and what could not be compared."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelabi.findings import Finding, counted
+
+_WIDTH = 96
+_NAMES_IN_A_LINE = 3
+
+
+@dataclass
+class Tally:
+    findings: list[Finding] = field(default_factory=list)
+    compared: dict[str, set[Hashable]] = field(default_factory=lambda: defaultdict(set))  # by noun
+    subjects: set[str] = field(default_factory=set)  # of what was compared
+    sources: set[Path] = field(default_factory=set)  # that declare those
+    include_dirs: list[Path] = field(default_factory=list)  # that were found for the sources
+
+    def count(self, noun: str, name: str, key: Hashable) -> None:
+        self.compared[noun].add((name, key))
+        self.subjects.add(name)
+
+    def omit(self, name: str, reason: str, place: tuple[str | None, int | None]) -> None:
+        self.findings.append(omission(name, reason, place))
+
+    def summary(self) -> str:
+        counts = [counted(len(keys), noun) for noun, keys in sorted(self.compared.items()) if keys]
+        return f"Compared {listed(counts)}." if counts else ""
+
+
+def omission(name: str, reason: str, place: tuple[str | None, int | None]) -> Finding:
+    """Its message is only the reason until it is `grouped`."""
+    return Finding("note", "not-compared", reason, *place, subject=name)
+
+
+def grouped(omissions: Iterable[Finding]) -> list[Finding]:
+    """One note for all that one file lacks for one reason."""
+    groups: defaultdict[tuple[str, str], dict[str, Finding]] = defaultdict(dict)
+    for each in sorted(omissions, key=lambda each: (each.file or "", each.line or 0)):
+        groups[each.file or "", each.message].setdefault(each.subject, each)
+    notes = []
+    for (_, reason), members in groups.items():
+        first, names = next(iter(members.values())), [f"`{name}`" for name in members]
+        if len(names) > _NAMES_IN_A_LINE:
+            message = f"{len(names)} names: {reason}.\n{textwrap.fill(', '.join(names), _WIDTH)}"
+        else:
+            message = f"{listed(names)}: {reason}."
+        notes.append(Finding("note", "not-compared", message, first.file, first.line))
+    return notes
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

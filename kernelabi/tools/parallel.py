@@ -1,0 +1,48 @@
+"""Spreads compiles over processes, with a progress bar on a terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from kernelabi.findings import Failure
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def run(work: Callable[[T], R], items: Sequence[T], jobs: int | None) -> list[R]:
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    workers = min(jobs or _cores(), len(items))
+    with ProcessPoolExecutor(workers) if workers > 1 else contextlib.nullcontext() as pool:
+        answers = pool.map(work, items) if pool else map(work, items)
+        try:
+            # Only now, since the thread of the progress bar must not be forked.
+            with progress("Compiling", len(items)) as advance:
+                return [advance() or answer for answer in answers]
+        except BrokenProcessPool:
+            raise Failure(
+                "A worker crashed or ran out of memory. Try again with --jobs 1."
+            ) from None
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
+    if not total or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    columns = (label, BarColumn(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
