@@ -29,7 +29,7 @@ def run(
     """The findings, and a sentence on what was checked."""
     inventory = Inventory(project)
     files = _files_to_compile(inventory, locked)
-    if not files and not inventory.python_files and not project.settings.types:
+    if not (files or inventory.python_files) and (inventory.searches or not inventory.explicit):
         raise nothing_in(project.paths[0]) if project.paths else survey.no_files()
     surveys = survey.of_files(project, files, inventory.device_sources, jobs, with_checks=True)
     found = list(_survey_findings(surveys, inventory, locked))
