@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from typing import Any
+from typing import Any, NoReturn
 
 from kernelabi.guard.standins.cupy import namespaces
 from kernelabi.guard.standins.cupy.array import ndarray
+from kernelabi.guard.standins.missing import unsupported
 
 _COMPLEX_TRANSFORMS = ("fft", "fft2", "fftn", "ifft", "ifft2", "ifftn")
 
@@ -36,8 +37,13 @@ def clear_plan_cache() -> None:
     pass
 
 
+class _Plan(contextlib.nullcontext[None]):
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else unsupported(f"cufft.Plan.{name}")
+
+
 def get_fft_plan(a: ndarray, shape: Any = None, axes: Any = None, value_type: str = "C2C") -> Any:
-    return contextlib.nullcontext()
+    return _Plan()
 
 
 def _dispatch(method: Any, args: Any, kwargs: Any) -> Any:

@@ -13,6 +13,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "pycuda.elementwise": ("pycuda.elementwise",),
     "pycuda.gpuarray": ("pycuda.gpuarray", "pycuda.routines"),
     "pycuda.reduction": ("pycuda.elementwise",),
+    "pycuda.scan": ("pycuda.elementwise",),
     "pycuda.tools": ("pycuda.tools",),
 }
 

@@ -1,4 +1,4 @@
-"""PyCUDA's `ElementwiseKernel` and `ReductionKernel`, each made into a kernel and run."""
+"""PyCUDA's elementwise, reduction and scan kernels, each made into a real kernel and run."""
 
 from __future__ import annotations
 
@@ -53,6 +53,20 @@ extern "C" __global__ void {name}(out_type* out, {arguments}, size_t n) {{
             _partial[threadIdx.x] = REDUCE(_partial[threadIdx.x], _partial[threadIdx.x + _half]);
     }}
     if (threadIdx.x == 0) *out = _partial[0];
+}}
+"""
+_SCAN = """\
+#include <pycuda-complex.hpp>
+#define SCAN_EXPR(a, b) ({scan})
+{preamble}
+typedef {type} scan_type;
+extern "C" __global__ void {name}(const scan_type* in, scan_type* out, size_t n) {{
+    scan_type total = {first};
+    for (size_t i = 0; i < n; ++i) {{
+        const scan_type before = total, next = in[i];
+        if ({is_exclusive} || i) total = SCAN_EXPR(before, next);
+        out[i] = {is_exclusive} ? before : total;
+    }}
 }}
 """
 
@@ -140,6 +154,50 @@ class ReductionKernel:
         values = [out.gpudata, *values, size]
         _run(self._source, self._name, self._options, 1, self._THREADS, f"P{codes}N", values)
         return out
+
+
+class InclusiveScanKernel:
+    _is_exclusive = False
+
+    def __init__(
+        self,
+        dtype: Any,
+        scan_expr: str,
+        neutral: str | None = None,
+        name_prefix: str = "scan",
+        options: Sequence[str] | None = None,
+        preamble: str = "",
+        devices: object = None,
+    ) -> None:
+        if self._is_exclusive and neutral is None:
+            raise ValueError("neutral element is required for exclusive scan")
+        self._name, self._options = name_prefix, options
+        self._source = _SCAN.format(
+            name=name_prefix,
+            type=tools.dtype_to_ctype(np.dtype(dtype)),
+            scan=scan_expr,
+            first=neutral if self._is_exclusive else "in[0]",
+            is_exclusive=int(self._is_exclusive),
+            preamble=preamble,
+        )
+
+    def __call__(
+        self, input_ary: GPUArray, output_ary: Any = None, allocator: Any = None, stream: Any = None
+    ) -> GPUArray:
+        out: GPUArray = input_ary if output_ary is None else output_ary
+        if isinstance(output_ary, str):  # "new"
+            out = input_ary._new_like_me()
+        if out.shape != input_ary.shape:
+            raise ValueError("input and output must have the same shape")
+        if size := input_ary._contiguous.size:
+            _run(
+                self._source, self._name, self._options, 1, 1, "PPN", [input_ary.ptr, out.ptr, size]
+            )
+        return out
+
+
+class ExclusiveScanKernel(InclusiveScanKernel):
+    _is_exclusive = True
 
 
 def _marshalled(declarations: str, args: Sequence[Any]) -> tuple[str, list[Any], int]:

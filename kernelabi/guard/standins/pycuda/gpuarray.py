@@ -263,10 +263,11 @@ class GPUArray:
 
 
 def to_gpu(
-    ary: Host, allocator: _Allocator = transfers.mem_alloc, stream: object = None
+    ary: Host | GPUArray, allocator: _Allocator = transfers.mem_alloc, stream: object = None
 ) -> GPUArray:
-    array = GPUArray(ary.shape, ary.dtype, allocator, strides=np.empty_like(ary).strides)
-    return array._assign(ary)
+    host = ary._host if isinstance(ary, GPUArray) else ary
+    array = GPUArray(host.shape, host.dtype, allocator, strides=np.empty_like(host).strides)
+    return array._assign(host)
 
 
 to_gpu_async, empty = to_gpu, GPUArray
