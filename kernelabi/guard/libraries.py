@@ -105,10 +105,12 @@ class Libraries:
             has_dwarf = not loaded.is_deleted and loaded.library.has_dwarf
             if has_dwarf and (function := next(filter(None, map(loaded.function, symbols)), None)):
                 return Lookup([function])
-            if functions := next(filter(None, map(self._declared.get, symbols)), None):
-                return Lookup(functions)
         except (Error, OSError) as error:
             return Lookup((), loaded.path.name, str(error))
+        if isinstance(declared := self._declared, str):
+            return Lookup((), loaded.path.name, declared)
+        if functions := next(filter(None, map(declared.get, symbols)), None):
+            return Lookup(functions)
         if _is_installed(loaded.path):
             return Lookup()
         sources = "name its sources in `sources` of [tool.kernelabi]"
@@ -126,13 +128,16 @@ class Libraries:
         return Lookup((), symbols[0], reason)
 
     @functools.cached_property
-    def _declared(self) -> Mapping[str, Sequence[CFunction]]:
+    def _declared(self) -> Mapping[str, Sequence[CFunction]] | str:
+        """The functions of the sources that the settings name, or why they cannot be read."""
         if not self._settings.sources and not self._settings.scan:
             return {}
-        from kernelabi.project import prototypes
-        from kernelabi.project.files import Project
+        from kernelabi.project import files, prototypes
 
-        return prototypes.declared(Project(self._settings))
+        try:
+            return prototypes.declared(files.Project(self._settings))
+        except (Error, OSError) as error:
+            return f"It has no DWARF, and its sources could not be read. {error}"
 
 
 def _file_at(address: int) -> str:

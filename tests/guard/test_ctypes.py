@@ -272,6 +272,29 @@ def test_a_library_without_dwarf_is_listed_with_the_fix(tmp_path):
     ) and "`-g`" in finding.message
 
 
+def test_without_dwarf_a_call_must_fit_one_declaration_of_the_sources(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nsources = ["*.c"]')
+    (tmp_path / "oven.c").write_text(SOURCE)
+    (tmp_path / "other.c").write_text("int twice(int a, int b) { return a + b; }")
+    lib = c.CDLL(build(tmp_path / "libbare.so", SOURCE, "-s"))
+    monkeypatch.chdir(tmp_path)
+    with ka.guard() as session:
+        assert lib.twice(2) == lib.twice(2, 3) == 4
+        with pytest.raises(ka.AbiError, match="`twice`"):
+            lib.twice()
+    assert session.verified[CALLS] == 2
+
+
+def test_sources_that_do_not_compile_leave_the_library_unverified(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nsources = ["oven.c"]')
+    (tmp_path / "oven.c").write_text("#error unfinished")
+    lib = c.CDLL(build(tmp_path / "libbare.so", SOURCE, "-s"))
+    monkeypatch.chdir(tmp_path)
+    with ka.guard() as session:
+        assert lib.twice(2) == 4
+    assert session.summary() == "Verified nothing. Not verified: libbare.so."
+
+
 def test_a_function_is_described_by_the_library_that_defines_it(path, tmp_path, monkeypatch):
     source = "int twice(); int four_times(int n) { return twice(twice(n)); }"
     build(tmp_path / "libouter.so", source, "-s", path)
