@@ -37,13 +37,13 @@ class Signature:
     parameters: tuple[Parameter, ...]
     limits: LaunchLimits = LaunchLimits()
 
-    @property
-    def sizes(self) -> list[int]:
-        """Of the entry's `.param`s."""
-        return [slot.layout.size for each in self.parameters for slot in each.kind.slots]
-
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+
+def sizes_of(kernel: Signature) -> list[int]:
+    """Of its entry's `.param`s."""
+    return [slot.layout.size for each in kernel.parameters for slot in each.kind.slots]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from kernelabi import ptx
 from kernelabi.abi import encoding
 from kernelabi.abi.kinds import BYTES, Parameter, Unverified
-from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Variable
+from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Variable, sizes_of
 from kernelabi.errors import TableError
 from kernelabi.ptx import syntax
 from typelayout import Opaque, Scalar
@@ -151,7 +151,7 @@ def _read_signature(
             f"or another build. {REBUILD}"
         )
 
-    sizes_agree = signature.sizes == [p.size for p in entry.parameters]
+    sizes_agree = sizes_of(signature) == [p.size for p in entry.parameters]
     if declaration != _declaration(*entry.parameters) or not sizes_agree:
         raise TableError(
             f"The `.param` list of {subject} is not the one that its table describes, "

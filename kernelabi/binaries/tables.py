@@ -13,7 +13,14 @@ from dataclasses import replace
 
 from kernelabi.abi import table
 from kernelabi.abi.kinds import BYTES, Parameter, Unverified
-from kernelabi.abi.signature import Declarations, LaunchLimits, Signature, Storage, Variable
+from kernelabi.abi.signature import (
+    Declarations,
+    LaunchLimits,
+    Signature,
+    Storage,
+    Variable,
+    sizes_of,
+)
 from kernelabi.abi.table import Tables
 from kernelabi.artifact import Artifact
 from kernelabi.binaries.files import Binary
@@ -82,7 +89,8 @@ def _types(tables: Tables) -> Iterator[tuple[str, str, object]]:
     """Each symbol, its name, and all that is known for sure of its types."""
     for entry in tables.module.entries:
         kernel = tables.signature(entry)
-        yield entry, kernel.name, kernel.parameters if entry in tables.signatures else kernel.sizes
+        has_table = entry in tables.signatures
+        yield entry, kernel.name, kernel.parameters if has_table else sizes_of(kernel)
     yield from ((each.symbol, each.name, each.layout) for each in tables.variables.values())
 
 
@@ -136,7 +144,7 @@ def _of_cubin(cubin: Cubin) -> Tables:
 
 
 def _fits(signature: Signature, placements: Sequence[Placement]) -> bool:
-    if signature.sizes != [placement.size for placement in placements]:
+    if sizes_of(signature) != [placement.size for placement in placements]:
         return False
     aligns = (slot.layout.align for p in signature.parameters for slot in p.kind.slots)
     known = itertools.takewhile(lambda align: align <= _SAME_ON_ALL_GPUS, aligns)

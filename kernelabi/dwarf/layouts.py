@@ -249,7 +249,7 @@ def _is_base(member: Die) -> bool:
 def _offset(member: Die) -> int:
     location = member.get("data_member_location", 0)
     if isinstance(location, int):
-        return location
+        return int(location)  # damage can make it a bool
     _plus_uconst, *uleb128 = location
     return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(uleb128))
 

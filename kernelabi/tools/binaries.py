@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernelabi.abi import kinds
-from kernelabi.abi.signature import Declarations, Signature, Variable
+from kernelabi.abi.signature import Declarations, Signature, Variable, sizes_of
 from kernelabi.abi.table import Tables
 from kernelabi.binaries import files, tables
 from kernelabi.binaries.files import Binary
@@ -86,7 +86,7 @@ class Contents:
         if self.library is None or not _has_only_sizes(kernel):
             return kernel
         stub = self.library.function(kernel.entry) or self.library.local_function(kernel.entry)
-        if stub is None or [each.layout.size for each in stub.parameters] != kernel.sizes:
+        if stub is None or [each.layout.size for each in stub.parameters] != sizes_of(kernel):
             return kernel
         names = parameter_names([_UNNAMED.sub("", each.name) for each in stub.parameters])
         parameters = (
