@@ -75,8 +75,14 @@ class CpuDevice:
             self._check(address, size)
             return self._memory.allocation_at(address)
 
+    def define(self, address: int, size: int) -> None:
+        """Such a host has written these bytes, if they are the device's at all."""
+        with self._memory:
+            if self._memory.room_at(address) >= size:
+                self._memory.define(address, size)
+
     def defined_flags(self, address: int) -> int | None:
-        """The address of a flag for each byte from here on, which such a host sets as it writes.
+        """The address of a flag for each byte from here on, to set after scattered writes.
 
         It is None where the sanitizer already takes the whole allocation as initialised.
         """

@@ -99,8 +99,11 @@ def address_of(array: Host) -> int:
 
 def written(array: Host, index: Any = ...) -> None:
     """Tell the sanitizer that numpy has assigned to `array[index]`."""
-    flags = cpu().defined_flags(address_of(array)) if mode.sanitizing and array.size else None
-    if flags is not None:
+    if not mode.sanitizing or not array.size:
+        return
+    if index is ... and array.flags.forc:
+        cpu().define(address_of(array), array.nbytes)
+    elif flags := cpu().defined_flags(address_of(array)):
         low, high = byte_bounds(array)
         before, item = address_of(array) - low, np.dtype(f"V{array.itemsize}")
         bytes_ = np.asarray(Window(flags - before, high - low, None))
