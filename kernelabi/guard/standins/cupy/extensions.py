@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -50,6 +51,11 @@ def scatter_min(a: ndarray, slices: Any, value: Any) -> None:
 
 def rsqrt(x: Any) -> Any:
     return 1 / lift(np.sqrt)(x)
+
+
+def errstate(**settings: object) -> contextlib.AbstractContextManager[None]:
+    """numpy's linear algebra always checks what CuPy's checks only on request."""
+    return contextlib.nullcontext()
 
 
 def rawkernel(**options: object) -> Callable[[object], type]:

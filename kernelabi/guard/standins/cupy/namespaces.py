@@ -61,9 +61,9 @@ _DELEGATING = """amax amin argmax argmin argsort clip copy diagonal flip fliplr 
 # How many of the leading arguments must be on the device, where that is not one.
 _ARRAYS = {
     0: """append arange around asarray_chkfinite atleast_1d atleast_2d atleast_3d average bartlett
-        bincount blackman broadcast_arrays compress corrcoef cov diag diag_indices diagflat diff
-        dstack einsum extract eye fftfreq fftshift frombuffer fromfile fromfunction fromiter
-        fromstring genfromtxt gradient hamming hanning hstack identity ifftshift indices
+        bincount blackman broadcast_arrays compress cond corrcoef cov delete diag diag_indices
+        diagflat diff dstack einsum extract eye fftfreq fftshift frombuffer fromfile fromfunction
+        fromiter fromstring genfromtxt gradient hamming hanning hstack identity ifftshift indices
         intersect1d iscomplex isreal ix_ kaiser linspace loadtxt logspace mask_indices norm pad
         percentile quantile require resize rfftfreq round round_ row_stack tile tri tril
         tril_indices tril_indices_from triu triu_indices triu_indices_from unique unwrap vander

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+
+from kernelabi.cxx import nvcc
 from kernelabi.devices.protocol import Allocation
 from kernelabi.guard.standins import hardware, launching, memory
 from kernelabi.guard.standins.cupy import errors
@@ -65,6 +68,15 @@ def constant(module: str, name: str) -> int:
     from cuda.bindings.runtime import cudaDeviceAttr
 
     return int(cudaDeviceAttr.__members__[name])
+
+
+def toolkit(module: str, name: str) -> object:
+    """What programs ask about CUDA's tools, to choose their compiler options."""
+    return {
+        "get_cuda_path": lambda: os.environ.get("CUDA_PATH"),
+        "get_nvcc_path": nvcc.find,
+        "getVersion": lambda: (hardware.CUDA_VERSION // 1000, 0),
+    }[name]
 
 
 def deviceGetAttribute(attrib: int, device: int) -> int:
