@@ -78,11 +78,8 @@ class Inventory:
         return IncludeGraph(files, self.project.settings.include_dirs)
 
     def device_sources(self, file: Path) -> list[Source]:
-        """A file that was found also gets the include folders that it needs."""
-        sources = self.project.sources(file)
-        if file.suffix != ".cu" or file in self.explicit:
-            return sources
-        return [self._with_folders(source, file) for source in sources]
+        """One for each architecture, with the include folders that the file needs."""
+        return [self._with_folders(source, file) for source in self.project.sources(file)]
 
     def host_source(self, file: Path) -> Source:
         return self._with_folders(self.project.sources(file, self._command(file))[0], file)

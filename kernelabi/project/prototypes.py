@@ -88,10 +88,9 @@ def find(
     # A macro may paste a name together, and then only the preprocessor can find it.
     rest = [f for f in inventory.native_files if f.suffix in SOURCES and f not in search.compiled]
     everything = Question(frozenset(functions), frozenset(types))
-    if functions or any(name not in search.found.types for name in types):
-        question = search.unanswered(everything, None, False)
-        rest = sorted(rest, key=lambda file: len(file.parts))[:MAX_UNRELATED]
-        search.run([job for file in rest for job in search.jobs(file, question)[:1]])
+    question = search.unanswered(everything, None, False)
+    rest = sorted(rest, key=lambda file: len(file.parts))[:MAX_UNRELATED]
+    search.run([job for file in rest for job in search.jobs(file, question)[:1]])
     return search.found
 
 

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from kernelabi.findings import Failure, Finding, counted, exit_status
 from kernelabi.project.files import Project, is_python, nothing_in
-from kernelabi.project.headers import HEADERS, SOURCES
 from kernelabi.project.inventory import Inventory
 from kernelabi.project.settings import Pair, Waiver
 from kernelabi.tools import survey
 from kernelabi.tools.audit import run as audit
+from kernelabi.tools.audit.selection import Selection
 from kernelabi.tools.audit.tally import Tally, grouped
 from kernelabi.tools.survey import Surveys
 
-_USES_A_LIBRARY = re.compile(rb"\b(ctypes|cffi|cupy|pycuda)\b")
 _NOTHING_COMPARED = (
     "No host side was compared: no prototype, call, launch or host type met a native one. If "
     "kernels are made at run time, use `kernelabi run`."
@@ -28,11 +25,13 @@ def run(
 ) -> tuple[list[Finding], str]:
     """The findings, and a sentence on what was checked."""
     inventory = Inventory(project)
-    files = _files_to_compile(inventory, locked)
-    if not (files or inventory.python_files) and (inventory.searches or not inventory.explicit):
+    selection = Selection(inventory, locked)
+    if not (selection.files or inventory.python_files) and (
+        inventory.searches or not inventory.explicit
+    ):
         raise nothing_in(project.paths[0]) if project.paths else survey.no_files()
-    surveys = survey.of_files(project, files, inventory.device_sources, jobs, with_checks=True)
-    found = list(_survey_findings(surveys, inventory, locked))
+    surveys = survey.of_files(project, selection.files, selection.sources, jobs, with_checks=True)
+    found = list(selection.findings(surveys))
     types = _check_pairs(inventory, surveys, found)
     advice = ""
     if locked:
@@ -56,6 +55,7 @@ def run(
     if not has_host and (inventory.searches or strict) and not exit_status(found):
         found.append(Finding("warning", "nothing-compared", _NOTHING_COMPARED))
 
+    files = {source.path for source, each in surveys if each.is_whole or not inventory.searches}
     what, where = counted(kernels, "kernel"), counted(len(files), "file")
     if types:
         what += f" and {counted(len(types), 'host type')}"
@@ -72,40 +72,6 @@ def run(
         found.append(Finding("failure", "failure", message))
     sentences = [checked, tally.summary(), f"{left_out} not wholly compared." * bool(left_out)]
     return found, advice + " ".join(filter(None, sentences))
-
-
-def _files_to_compile(inventory: Inventory, locked: bool) -> list[Path]:
-    """Those that go to the device compiler, or are imported."""
-    project, settings = inventory.project, inventory.project.settings
-    if locked and project.paths:
-        return project.files  # the very ones that `lock` takes
-    files = [*inventory.explicit, *project.with_kernels(inventory.found)]
-    # Lints and pairs apply to every file. Without them, host code is left to the host's compiler.
-    is_thorough = locked or settings.types or settings.lints or project.lints or project.kernels
-    reads_python = inventory.searches or (project.named and inventory.python_files)
-
-    def is_needed(file: Path) -> bool:
-        if file.suffix == ".py":
-            code = file.read_bytes()
-            return b"kernelabi" in code or not project.named or not _USES_A_LIBRARY.search(code)
-        if file.suffix not in (*SOURCES, *HEADERS):
-            return True
-        text = inventory.include_graph.text(file)
-        has_kernels = "__global__" in text or (file.suffix == ".cu" and '"C"' not in text)
-        if file.suffix == ".c" and (inventory.python_files or settings.types):
-            return has_kernels
-        return bool(is_thorough or not reads_python or (has_kernels and "<<<" not in text))
-
-    return list(filter(is_needed, dict.fromkeys(files)))
-
-
-def _survey_findings(surveys: Surveys, inventory: Inventory, locked: bool) -> Iterator[Finding]:
-    for source, surveyed in surveys:
-        file = Path(source.path or "")
-        was_found = inventory.searches and file not in inventory.explicit and not is_python(source)
-        for finding in surveyed.findings:
-            is_excused = finding.severity == "failure" and was_found and not locked
-            yield audit.unread(file, finding) if is_excused else finding
 
 
 def _check_pairs(inventory: Inventory, surveys: Surveys, found: list[Finding]) -> list[Pair]:

@@ -1,5 +1,6 @@
 """What `check` compares by itself: all that a project's Python says of its native code.
 
+selection   which files go to the device compiler, or are imported
 run         the order of the work, behind the disk cache
 functions   ctypes and cffi prototypes and calls, against C functions
 mirrors     Structures, dtypes and cffi structs, against the native types of their names

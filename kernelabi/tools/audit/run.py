@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 from kernelabi import cache
 from kernelabi.cxx import unit
 from kernelabi.errors import Error
-from kernelabi.findings import Finding, from_error
+from kernelabi.findings import from_error
 from kernelabi.project.inventory import Inventory
 from kernelabi.tools import parallel
-from kernelabi.tools.audit.tally import Tally
+from kernelabi.tools.audit.tally import Tally, unread
 
 if TYPE_CHECKING:
     from kernelabi.project.prototypes import Natives
@@ -124,15 +124,6 @@ def _note_unread(inventory: Inventory, natives: Natives, tally: Tally) -> None:
         more = f" and {len(headers) - 1} more" * (len(headers) > 1)
         reason = f"it needs {headers[0]}{more}, so only what compiles without that was read"
         tally.omit(file.name, reason, (str(file), None))
-
-
-def unread(file: Path, failure: Finding) -> Finding:
-    """A file that nobody named is no failure if it does not compile."""
-    from kernelabi.tools.audit.tally import omission
-
-    words = failure.message.partition("\n")[0].removesuffix(".")
-    line = failure.line if failure.file == str(file) else None
-    return omission(file.name, f"it could not be read: {words}", (str(file), line))
 
 
 def _key(inventory: Inventory) -> str:

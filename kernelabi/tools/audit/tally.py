@@ -39,6 +39,13 @@ def omission(name: str, reason: str, place: tuple[str | None, int | None]) -> Fi
     return Finding("note", "not-compared", reason, *place, subject=name)
 
 
+def unread(file: Path, failure: Finding) -> Finding:
+    """A file that nobody named is no failure if it does not compile."""
+    words = failure.message.partition("\n")[0].removesuffix(".")
+    line = failure.line if failure.file == str(file) else None
+    return omission(file.name, f"it could not be read: {words}", (str(file), line))
+
+
 def grouped(omissions: Iterable[Finding]) -> list[Finding]:
     """One note for all that one file lacks for one reason."""
     groups: defaultdict[tuple[str, str], dict[str, Finding]] = defaultdict(dict)

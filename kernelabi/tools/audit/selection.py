@@ -1,0 +1,74 @@
+"""Which of a project's files `check` gives to the device compiler, or imports.
+
+Lints, pairs and the lockfile apply to every file. Without them, a file with host code is left to
+g++: the launches in it are C++, which its own compiler checks, and nvcc can take minutes over it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelabi.cxx.diagnostics import NO_HOST_CODE
+from kernelabi.cxx.source import Source
+from kernelabi.findings import Finding
+from kernelabi.project.headers import HEADERS, SOURCES
+from kernelabi.project.inventory import Inventory
+from kernelabi.tools.audit.tally import unread
+from kernelabi.tools.survey import Surveys
+
+_USES_A_LIBRARY = re.compile(rb"\b(ctypes|cffi|cupy|pycuda)\b")
+
+
+class Selection:
+    def __init__(self, inventory: Inventory, locked: bool) -> None:
+        self._inventory, self._locked = inventory, locked
+        project, settings = inventory.project, inventory.project.settings
+        asked = (locked, settings.types, settings.lints, project.lints, project.kernels)
+        reads_python = inventory.searches or (project.named and inventory.python_files)
+        self._takes_all = any(asked) or settings.compiler == "nvcc" or not reads_python
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        inventory, project = self._inventory, self._inventory.project
+        if self._locked and project.paths:
+            return project.files  # the very ones that `lock` takes
+        files = [*inventory.explicit, *project.with_kernels(inventory.found)]
+        return list(filter(self._is_needed, dict.fromkeys(files)))
+
+    def sources(self, file: Path) -> list[Source]:
+        if not self._was_found(file):
+            return self._inventory.project.sources(file)
+        sources = self._inventory.device_sources(file)
+        return [s if self._takes_all else dataclasses.replace(s, backend="nvrtc") for s in sources]
+
+    def findings(self, surveys: Surveys) -> Iterator[Finding]:
+        for source, survey in surveys:
+            file = Path(source.path or "")
+            for finding in survey.findings:
+                if finding.severity != "failure" or not self._was_found(file):
+                    yield finding
+                elif self._takes_all or NO_HOST_CODE not in finding.message:
+                    yield unread(file, finding)
+
+    def _was_found(self, file: Path) -> bool:
+        inventory = self._inventory
+        is_unnamed = inventory.searches and file not in inventory.explicit
+        return is_unnamed and file.suffix == ".cu" and not self._locked
+
+    def _is_needed(self, file: Path) -> bool:
+        inventory, project = self._inventory, self._inventory.project
+        if file.suffix == ".py":
+            code = file.read_bytes()
+            return b"kernelabi" in code or not project.named or not _USES_A_LIBRARY.search(code)
+        if file.suffix not in (*SOURCES, *HEADERS):
+            return True
+        text = inventory.include_graph.text(file)
+        if file.suffix == ".c" and (inventory.python_files or project.settings.types):
+            return "__global__" in text
+        if self._was_found(file):
+            return self._takes_all or "<<<" not in text
+        return self._takes_all or ("__global__" in text and "<<<" not in text)
