@@ -24,6 +24,12 @@ def needs_nvcc():
         pytest.skip("needs nvcc and g++")
 
 
+@pytest.fixture
+def needs_gxx():
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cpu_only") and os.environ["KERNELABI_DEVICE"].startswith("cuda"):
         pytest.skip("only for the CPU device")

@@ -15,10 +15,11 @@ from kernelabi.ffi.checks import (
     check_call,
     check_cffi,
     check_restype,
+    ignored,
     misspelling,
 )
 from kernelabi.ffi.operands import SOME_INT, UNKNOWN
-from kernelabi.ffi.problems import Problem
+from kernelabi.ffi.problems import Problem, gravity
 
 __all__ = [
     "SOME_INT",
@@ -29,5 +30,7 @@ __all__ = [
     "check_call",
     "check_cffi",
     "check_restype",
+    "gravity",
+    "ignored",
     "misspelling",
 ]

@@ -143,6 +143,12 @@ def misspelling(attribute: str) -> str | None:
     return _SPELLINGS[close[0]] if close else None
 
 
+def ignored(attribute: str, function: str) -> str | None:
+    """The warning for a `misspelling`."""
+    meant = misspelling(attribute)
+    return meant and f"ctypes ignores `{attribute}` on `{function}`. Did you mean `{meant}`?"
+
+
 def _count(function: CFunction, given: int, source: str, fix: str) -> Iterator[Problem]:
     wanted = len(function.parameters)
     if given == wanted or (function.variadic and given > wanted):

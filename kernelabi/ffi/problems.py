@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import re
 import textwrap
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -36,6 +37,12 @@ class Problem:
     message: str  # its first line stands alone
     position: int | None = None  # of the argument; None for the count and the result
     differences: Sequence[Difference] = field(default=(), compare=False)
+
+
+def gravity(severities: Iterable[str]) -> list[int]:
+    """Orders the verdicts on several declarations. What was not compared may hide an error."""
+    counts = Counter(severities)
+    return [counts["error"], counts["note"], counts["warning"]]
 
 
 class Mismatch(NamedTuple):

@@ -119,7 +119,7 @@ class Interpreter(Statements):
             with warnings.catch_warnings(action="ignore"):  # such as of a bad escape in a string
                 return ast.parse(text).body
         except SyntaxError as error:
-            self._omit(file, error.lineno or 1, f"it is not valid Python: {error.msg}")
+            self._omit(file, error.lineno or 1, f"it is not valid Python: {error.msg.rstrip('.')}")
         except (ValueError, MemoryError) as error:
             self._omit(file, 1, f"it is not valid Python: {str(error) or 'it nests too deeply'}")
         return []

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 
 from kernelabi.scan.models.table import Invocation
 from kernelabi.scan.scopes import Definition, Instance, PythonFunction
-from kernelabi.scan.values import UNKNOWN, Data, External, Unknown
+from kernelabi.scan.values import UNKNOWN, Data, External, Symbol, Unknown
 
 
 def defaults(node: Definition) -> list[tuple[str, ast.expr]]:
@@ -32,8 +33,8 @@ def unknown(function: PythonFunction, receiver: object) -> dict[str, object]:
 
 def given(function: PythonFunction, call: Invocation) -> dict[str, object]:
     declared, values = function.node.args, unknown(function, UNKNOWN)
-    arguments = list(map(_passed, call.arguments or ()))
-    keywords = {name: _passed(value) for name, value in call.keywords.items()}
+    arguments = [_passed(value, call) for value in call.arguments or ()]
+    keywords = {name: _passed(value, call) for name, value in call.keywords.items()}
     if call.is_whole:
         values |= function.defaults
         if declared.vararg:
@@ -55,8 +56,10 @@ def _is_telling(value: object) -> bool:
     return not isinstance(value, Instance | Data | External | Unknown | int | float | None)
 
 
-def _passed(value: object) -> object:
+def _passed(value: object, call: Invocation) -> object:
     """Data is not followed into a function, which may choose by its type what to call."""
     if isinstance(value, Data | float) or (isinstance(value, Unknown) and not value.holder):
         return UNKNOWN
+    if isinstance(value, Symbol | Unknown) and not value.named_at:
+        return dataclasses.replace(value, named_at=call.place)
     return value

@@ -30,6 +30,7 @@ class Unknown:
 
     name: str = ""
     holder: str = ""
+    named_at: Place | None = field(default=None, compare=False)  # if that is in a caller
 
 
 UNKNOWN = Unknown()
@@ -112,7 +113,7 @@ class Symbol(Handle):
     name: str
     library: SharedLibrary | None
     holder: str = ""
-    named_at: Place | None = field(default=None, compare=False)  # if a string elsewhere names it
+    named_at: Place | None = field(default=None, compare=False)  # if in a table or a caller
 
 
 def join(first: object, second: object) -> object:

@@ -137,8 +137,7 @@ class _Guard:
     def _report(self, name: str, function: Any, verdict: Verdict) -> None:
         __tracebackhide__ = True
         for attribute in list(getattr(function, "__dict__", ())):
-            if meant := ffi.misspelling(attribute):
-                message = f"ctypes ignores `{attribute}` on `{name}`. Did you mean `{meant}`?"
+            if message := ffi.ignored(attribute, name):
                 self._session.warn(message, "misspelt-attribute", name)
         for rule, problem in sorted(verdict, key=lambda each: each[1].severity == "error"):
             if problem.severity == "note":
@@ -179,8 +178,7 @@ def _verdict(
 
 
 def _gravity(verdict: Verdict) -> list[int]:
-    severities = [problem.severity for _, problem in verdict]
-    return [severities.count(severity) for severity in ("error", "note", "warning")]
+    return ffi.gravity(problem.severity for _, problem in verdict)
 
 
 def _prototype(function: Any) -> _Prototype:

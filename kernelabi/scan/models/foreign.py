@@ -144,7 +144,7 @@ def without_superseded(settings: Sequence[Setting]) -> list[Setting]:
 
 def _symbol(value: object) -> Symbol | None:
     if isinstance(value, Unknown) and value.holder:
-        return Symbol(value.name, None, value.holder)
+        return Symbol(value.name, None, value.holder, value.named_at)
     if isinstance(value, External) and value.name.count(".") > 1:  # from a module that is missing
         holder, name = value.name.split(".")[-2:]
         return Symbol(name, None, holder)

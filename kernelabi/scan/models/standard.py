@@ -27,7 +27,12 @@ from kernelabi.scan.values import (
 )
 
 _LONGEST_RANGE = 64  # a longer loop is read once
-_CONSTANTS = {"sys.platform": sys.platform, "os.name": os.name, "os.sep": os.sep}
+_CONSTANTS = {
+    "sys.version_info": tuple(sys.version_info[:3]),
+    "sys.platform": sys.platform,
+    "os.name": os.name,
+    "os.sep": os.sep,
+}
 _CLASSES: dict[object, object] = {
     External(f"builtins.{t.__name__}"): t for t in (str, bytes, list, tuple, dict)
 }

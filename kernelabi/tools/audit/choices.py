@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from kernelabi import ffi
 from kernelabi.cxx.host.declarations import folded
 from kernelabi.dwarf.functions import CFunction
 from kernelabi.project.inventory import Inventory
 from kernelabi.project.prototypes import Natives, Origin
 from kernelabi.scan.values import Symbol
-
-_WEIGHTS = {"error": 1 << 20, "warning": 1 << 10, "note": 1}
 
 
 class Objection(Protocol):
@@ -30,7 +29,7 @@ class Undecided(Exception):
 
 
 def mildest(verdicts: Iterable[Sequence[T]]) -> Sequence[T]:
-    return min(verdicts, key=lambda each: sum(_WEIGHTS[one.severity] for one in each))
+    return min(verdicts, key=lambda verdict: ffi.gravity(each.severity for each in verdict))
 
 
 def best(verdicts: Mapping[Origin, Sequence[T]]) -> Sequence[T]:

@@ -82,10 +82,7 @@ class Comparison:
             self._tally.omit(attribute, _DYNAMIC, place)
         elif attribute not in PROTOTYPE:
             is_function = symbol.library or symbol.name in self._natives.functions
-            if is_function and (meant := ffi.misspelling(attribute)):
-                message = (
-                    f"ctypes ignores `{attribute}` of `{symbol.name}`. Did you mean `{meant}`?"
-                )
+            if is_function and (message := ffi.ignored(attribute, symbol.name)):
                 finding = Finding("warning", "misspelt-attribute", message, *place, symbol.name)
                 self._tally.findings.append(finding)
         elif attribute == "restype":

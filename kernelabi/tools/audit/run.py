@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernelabi import cache
-from kernelabi.cxx import unit
+from kernelabi.cxx import libraries, unit
 from kernelabi.errors import Error
 from kernelabi.findings import from_error
 from kernelabi.project.inventory import Inventory
@@ -121,8 +121,9 @@ def _note_unread(inventory: Inventory, natives: Natives, tally: Tally) -> None:
     for file, failure in natives.failures.items():
         tally.findings.append(failure if file in inventory.explicit else unread(file, failure))
     for file, headers in natives.missing_headers.items():
-        more = f" and {len(headers) - 1} more" * (len(headers) > 1)
-        reason = f"it needs {headers[0]}{more}, so only what compiles without that was read"
+        reason = f"{headers[0]} is missing, so only what compiles without it was read"
+        if advice := libraries.how_to_get(headers[0]):
+            reason += f". {advice.removesuffix('.')}"
         tally.omit(file.name, reason, (str(file), None))
 
 

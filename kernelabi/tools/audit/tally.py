@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelabi.findings import Finding, counted
+from kernelabi.findings import Finding, counted, shown
 
 _WIDTH = 96
 _NAMES_IN_A_LINE = 3
@@ -47,17 +47,22 @@ def unread(file: Path, failure: Finding) -> Finding:
 
 
 def grouped(omissions: Iterable[Finding]) -> list[Finding]:
-    """One note for all that one file lacks for one reason."""
+    """One note for all that a file lacks for one reason, and one for whole files that share one."""
     groups: defaultdict[tuple[str, str], dict[str, Finding]] = defaultdict(dict)
     for each in sorted(omissions, key=lambda each: (each.file or "", each.line or 0)):
-        groups[each.file or "", each.message].setdefault(each.subject, each)
-    notes = []
-    for (_, reason), members in groups.items():
-        first, names = next(iter(members.values())), [f"`{name}`" for name in members]
-        if len(names) > _NAMES_IN_A_LINE:
-            message = f"{len(names)} names: {reason}.\n{textwrap.fill(', '.join(names), _WIDTH)}"
+        if each.file and each.subject == Path(each.file).name:
+            groups["", each.message].setdefault(shown(each.file), each)
         else:
-            message = f"{listed(names)}: {reason}."
+            groups[each.file or "", each.message].setdefault(each.subject, each)
+    notes = []
+    for (file, reason), members in groups.items():
+        first, names = next(iter(members.values())), [f"`{name}`" for name in members]
+        sentence = reason if reason.endswith("?") else f"{reason}."
+        message = f"{listed(names)}: {sentence}"
+        if len(names) > _NAMES_IN_A_LINE:
+            everything = textwrap.fill(", ".join(names), _WIDTH, break_on_hyphens=False)
+            count = counted(len(names), "name" if file else "file")
+            message = f"{count}: {sentence}\n{everything}"
         notes.append(Finding("note", "not-compared", message, first.file, first.line))
     return notes
 

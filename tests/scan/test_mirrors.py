@@ -1,0 +1,73 @@
+import textwrap
+
+import pytest
+
+import typelayout
+
+PROGRAMS = {
+    "packed and derived": """
+        from ctypes import *
+        class Base(Structure):
+            _pack_ = 2
+            _fields_ = [("tag", c_char), ("value", c_double)]
+        class T(Base):
+            _fields_ = [("low", c_uint, 3), ("high", c_uint, 5)]
+    """,
+    "linked": """
+        import ctypes as ct
+        class T(ct.Structure): pass
+        T._fields_ = [("next", ct.POINTER(T)), ("cells", ct.c_int16 * (2 * 3 + 1))]
+    """,
+    "generated fields": """
+        from ctypes import Structure, Union, c_float, c_int
+        def fields(names, types): return list(zip(names, types))
+        class U(Union):
+            _fields_ = [(name, c_float) for name in "a b".split()]
+        class T(Structure):
+            _names, _anonymous_ = ["n", "u"], ["u"]
+            _fields_ = fields(_names, [c_int, U])
+    """,
+    "dtype": """
+        import numpy as np
+        REAL = np.float32
+        inner = np.dtype([("id", "u1"), ("at", REAL, (2, 3))], align=True)
+        T = np.dtype({"names": ["a", "b"], "formats": [inner, "i8"], "offsets": [0, 32]})
+    """,
+    "cffi": """
+        import cffi
+        ffi = cffi.FFI()
+        ffi.cdef("typedef struct { char c; %s v[3]; int b: 3; } T;" % "double", pack=2)
+        T = ffi.typeof("T")
+    """,
+}
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_mirror_has_the_layout_that_running_gives(program, scan):
+    exec(textwrap.dedent(program), ran := {})
+    (mirror,) = (each for each in scan(program).mirrors if each.name == "T")
+    assert typelayout.of(mirror.type) == typelayout.of(ran["T"])
+
+
+def test_a_mirror_whose_fields_are_not_shown_is_still_found(scan):
+    facts = scan("""
+        import ctypes, numpy, config
+        class A(ctypes.Structure):
+            _fields_ = [("x", ctypes.c_int * config.N)]
+        B = numpy.dtype([("x", config.REAL)])
+    """)
+    assert [(each.name, each.type) for each in facts.mirrors] == [("A", None), ("B", None)]
+
+
+def test_only_the_projects_own_files_are_read(scan, tmp_path):
+    (tmp_path.parent / "outside.cu").write_text("secret")
+    facts = scan(
+        """
+        import cupy, pathlib
+        def load(name):
+            return cupy.RawModule(code=(pathlib.Path(__file__).parent / name).read_text())
+        load("k.cu"), load("../outside.cu")
+        """,
+        **{"k.cu": "// ours"},
+    )
+    assert [source.text for source in facts.sources] == ["// ours"]
