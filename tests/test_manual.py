@@ -26,7 +26,7 @@ def test_the_code_runs_and_prints_the_output_shown(page, tmp_path):
 
 def test_the_readme_shows_what_the_demo_prints():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/particles.py"], text=True)
-    assert blocks(PAGES[0], "text")[0] in printed
+    assert blocks(PAGES[0], "text")[1] in printed
 
 
 def test_the_readme_lists_every_page():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from kernelabi.cxx import libraries, nvcc, nvrtc
-from kernelabi.cxx.diagnostics import APPENDIX, NO_HOST_CODE, Rejection
+from kernelabi.cxx.diagnostics import APPENDIX, Rejection
 from kernelabi.cxx.unit import STRING_NAME, Unit, line_directive
 from kernelabi.errors import CompileError
 
@@ -97,7 +97,7 @@ class Compiler:
         if self.unit.backend == "nvcc" or not first.suggests_host_code:
             return _advised(first)
         if self.unit.backend == "nvrtc":
-            return _advised(first, NO_HOST_CODE)
+            return _advised(first, "NVRTC takes no host code; nvcc does, with backend='auto'.")
         if not nvcc.find():
             return _advised(first, f"Host code and the host's headers need nvcc. {nvcc.HOW_TO_GET}")
         if later[0].complaints:

@@ -9,7 +9,6 @@ from kernelabi.errors import AbiError, CompileError, Error
 
 # Our own lines follow the user's under this name, so that errors tell the two apart.
 APPENDIX = "<kernelabi>"
-NO_HOST_CODE = "NVRTC takes no host code; nvcc does, with backend='auto'."
 
 _ERROR = re.compile(
     r"^(?P<file>\S.*?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): "

@@ -38,7 +38,7 @@ def macros(files: Iterable[Path]) -> dict[str, list[str]]:
         for name, value in pairs:
             options = found.setdefault(name, [])
             options += {f"-D{name}{value}"}.difference(options)
-    return {name: options for name, options in found.items() if not _IS_ELSEWHERE.fullmatch(name)}
+    return {name: options for name, options in found.items() if not _IS_OTHER.fullmatch(name)}
 
 
 def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:
@@ -55,5 +55,7 @@ def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:
 
 
 _COMMAND = re.compile(r"(?:add_library|Extension|shared_library)\s*\([^)]*|(?:\\\n|.)+")
-# These describe another platform, or are no macros at all.
-_IS_ELSEWHERE = re.compile(r"_*(WIN(32|64|DOWS)|MSC_VER|APPLE|HIP\w*)_*|PUBLIC|PRIVATE|INTERFACE")
+# These describe another platform, or are a target's name or a keyword of CMake's.
+_IS_OTHER = re.compile(
+    r"_*(WIN(32|64|DOWS)|MSC_VER|APPLE|HIP\w*)_*|[a-z\d_]+|PUBLIC|PRIVATE|INTERFACE"
+)

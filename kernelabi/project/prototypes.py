@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernelabi import cxx
 from kernelabi.cxx import outline
@@ -28,8 +28,6 @@ from kernelabi.project.headers import HEADERS, SOURCES
 from kernelabi.project.inventory import Inventory
 from typelayout.model import Record
 
-MAX_UNRELATED = 200  # sources that mention no wanted name, and are only preprocessed
-
 _USES_CUDA = re.compile(r"\b(__(device|global|host|align)__|(float|double|u?int)[234]|cuda\w+_t)\b")
 
 
@@ -41,7 +39,7 @@ class Job(NamedTuple):
 
 
 Answer = Declarations | Finding
-Runner = Callable[[Callable[[Job], Answer], Sequence[Job]], Iterable[Answer]]
+Runner = Callable[[Callable[[Job], Any], Sequence[Job]], Iterable[Any]]
 
 
 class Origin(NamedTuple):
@@ -85,12 +83,9 @@ def find(
             group = (file for file in files if file.suffix in suffixes)
             search.read({f: search.unanswered(mentions[f], f, files is plain) for f in group})
 
-    # A macro may paste a name together, and then only the preprocessor can find it.
     rest = [f for f in inventory.native_files if f.suffix in SOURCES and f not in search.compiled]
     everything = Question(frozenset(functions), frozenset(types))
-    question = search.unanswered(everything, None, False)
-    rest = sorted(rest, key=lambda file: len(file.parts))[:MAX_UNRELATED]
-    search.run([job for file in rest for job in search.jobs(file, question)[:1]])
+    search.skim(rest, search.unanswered(everything, None, False))
     return search.found
 
 
@@ -138,6 +133,17 @@ class _Search:
         }
         self.run([j for f, q in alone.items() if _asks(q) for j in self.jobs(f, q)])
 
+    def skim(self, files: Sequence[Path], question: Question) -> None:
+        """Notes missing headers, and reads the files in which a macro makes a name that is open."""
+        jobs = [self.jobs(file, question)[0] for file in files]
+        chosen: dict[Path, Question] = {}
+        for file, (seen, missing) in zip(files, self._run(_skim, jobs), strict=True):
+            if missing:
+                self.found.missing_headers[file] = missing
+            if seen and _asks(seen := _within(seen, question)):
+                chosen[file], question = seen, _without(question, seen)
+        self.read(chosen)
+
     def jobs(self, file: Path, question: Question) -> list[Job]:
         """One, and more if the build files may define macros that the file uses."""
         inventory, graph = self._inventory, self._inventory.include_graph
@@ -158,6 +164,7 @@ class _Search:
             answers[Path(job.source.path or "")].append((job, answer))
         for file, variants in answers.items():
             self.compiled.add(file)
+            self.found.missing_headers.pop(file, None)
             read = [(job, each) for job, each in variants if isinstance(each, Declarations)]
             for job, answer in read:
                 self._note(Origin(file, job.macros), answer)
@@ -203,6 +210,14 @@ def _answer(job: Job) -> Answer:
     return found
 
 
+def _skim(job: Job) -> tuple[Question | None, Sequence[str]]:
+    try:
+        text, missing = gcc.skim(job.source, job.language)
+    except (Error, OSError):  # which matters only for a file that is needed, and is then reported
+        return None, ()
+    return _mentioned(text, job.question.functions or (), job.question.types), missing
+
+
 def device_types(source: cxx.Source, types: Collection[str]) -> list[CType]:
     """The structs with these `folded` names, as kernels see them. A file must suit NVRTC."""
     if not types:
@@ -226,6 +241,16 @@ def device_types(source: cxx.Source, types: Collection[str]) -> list[CType]:
 
 def _asks(question: Question) -> bool:
     return question.functions is None or bool(question.functions or question.types)
+
+
+def _within(question: Question, other: Question) -> Question:
+    functions = {*(question.functions or ())}.intersection(other.functions or ())
+    return Question(functions, {*question.types}.intersection(other.types))
+
+
+def _without(question: Question, other: Question) -> Question:
+    functions = {*(question.functions or ())}.difference(other.functions or ())
+    return Question(functions, {*question.types}.difference(other.types))
 
 
 def _union(first: Question, second: Question) -> Question:

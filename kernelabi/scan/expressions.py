@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 
 from kernelabi.scan import syntax
 from kernelabi.scan.facts import Facts
-from kernelabi.scan.models import operators
+from kernelabi.scan.models import foreign, operators
 from kernelabi.scan.models.table import Invocation
 from kernelabi.scan.scopes import Definition, Scope
 from kernelabi.scan.values import (
     MAX_ITEMS,
     UNKNOWN,
     Place,
+    SharedLibrary,
     Text,
     concatenate,
     is_known,
@@ -66,6 +67,7 @@ class Expressions(abc.ABC):
             case ast.Name(id=name):
                 return self.variable(name)
             case ast.Attribute(value=owner, attr=name):
+                self.facts.handed_on.add(name)
                 return self.attribute(self.value(owner), name)
             case ast.Constant(value=constant):
                 if isinstance(constant, str):
@@ -96,7 +98,10 @@ class Expressions(abc.ABC):
                 limits = [self.value(each) for each in (bounds.lower, bounds.upper, bounds.step)]
                 return operators.part(self.value(container), limits)
             case ast.Subscript(value=container, slice=key):
-                return operators.item(self.value(container), self.value(key))
+                held, index = self.value(container), self.value(key)
+                if isinstance(held, SharedLibrary) and not isinstance(index, str):
+                    return foreign.with_made_name(held, index, self.facts)
+                return operators.item(held, index)
             case ast.JoinedStr(values=pieces):
                 return concatenate(*map(self.value, pieces))
             case ast.FormattedValue(value=inner, conversion=conversion, format_spec=spec):
@@ -193,6 +198,7 @@ class Expressions(abc.ABC):
             return
         items = items_of(self.value(loops[0].iter))
         for item in [UNKNOWN] if items is None else items:
+            self.steps_left -= 1
             self.assign(loops[0].target, item)
             tests = [self.value(test) for test in loops[0].ifs]
             if False not in map(operators.truth, tests):

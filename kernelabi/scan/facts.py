@@ -32,6 +32,7 @@ class Setting:
     place: Place
     statement: Place  # which differs from `place` where a loop or a helper makes the assignment
     is_called: bool  # whether the function around it was read for one of its callers
+    pattern: str = ""  # what is known of the name of a `function` that is None, as a template
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,5 +105,7 @@ class Facts:
     launches: list[KernelLaunch] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
     holders: set[tuple[str, str]] = field(default_factory=set)  # variables with a library; files
+    handed_on: set[str] = field(default_factory=set)  # attributes that are kept or passed
+    patterns: set[str] = field(default_factory=set)  # templates of those fetched by a made name
     leads: set[bytes] = field(default_factory=set)  # words that make code worth reading
     definitions: set[str] = field(default_factory=set)  # names of Python functions and classes

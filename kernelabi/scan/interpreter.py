@@ -45,7 +45,7 @@ MAX_FILE_BYTES = 16 << 20
 MAX_CALL_DEPTH = 6
 _MAX_ROUNDS = 4
 _STEPS_PER_LINE = 500
-_LEAST_STEPS = 200_000
+_LEAST_STEPS = 100_000
 _SHORT_LINES = 6  # a function this short is read for its result, whatever words it has
 _KINDS = {"cached_property": "property"} | {
     name: name for name in ("property", "staticmethod", "classmethod")
@@ -75,6 +75,7 @@ def read(
 class Interpreter(Statements):
     def __init__(self, roots: Sequence[Path]) -> None:
         self.facts = Facts(roots[0], leads=set(leads.FIRST))
+        self.words_of = functools.cache(lambda file: leads.words_of(self._text(file)))
         self._lines: dict[Path, list[bytes]] = {}
         self._finder = imports.Finder(roots)
         self._modules: dict[Path, Scope] = {}
@@ -84,9 +85,6 @@ class Interpreter(Statements):
 
     def read(self, file: Path) -> None:
         self._read_bodies(self._module(file))
-
-    def words_of(self, file: Path) -> frozenset[bytes]:
-        return leads.words_of(self._text(file))
 
     # Modules
 
@@ -104,6 +102,9 @@ class Interpreter(Statements):
         self.facts.omissions.append(Omission(file.name, reason, Place(str(file), line)))
 
     def _module(self, file: Path) -> Scope:
+        package = file.parents[file.stem == "__init__"] / "__init__.py"
+        if file not in self._modules and self._defines_types(file) and package.is_file():
+            self._module(package)
         if file not in self._modules:
             scope = self._modules[file] = Scope(file)
             scope.names.set("__file__", str(file))
@@ -113,6 +114,13 @@ class Interpreter(Statements):
                 self.run(self._parsed(file, text))
             scope.is_open = False
         return self._modules[file]
+
+    def _defines_types(self, file: Path) -> bool:
+        """Such modules are read in the order in which Python would run them.
+
+        Two of them may import each other, and then only that order gives each what it needs.
+        """
+        return file.is_file() and b"_fields_" in self.words_of(file)
 
     def _parsed(self, file: Path, text: bytes) -> list[ast.stmt]:
         try:
@@ -157,6 +165,8 @@ class Interpreter(Statements):
         if not level and models.knows(dotted):
             return External(dotted)
         if path := self._finder.find(dotted, level, self.scope.file):
+            if self.scope.parent is None and self._defines_types(path):
+                self._module(path)
             return PythonModule(path)
         return UNKNOWN if level else External(dotted)
 
@@ -322,9 +332,10 @@ class Interpreter(Statements):
             case Instance():
                 return self.call(self._member(callee.type, "__call__", callee), invocation)
             case External("builtins.getattr"):
-                name = invocation[1]
-                found = self.attribute(invocation[0], name) if isinstance(name, str) else UNKNOWN
-                return foreign.named_by(found, name, invocation.place)
+                if not isinstance(name := invocation[1], str):
+                    return foreign.with_made_name(invocation[0], name, self.facts)
+                self.facts.handed_on.add(name)
+                return foreign.named_by(self.attribute(invocation[0], name), name, invocation.place)
             case External("builtins.setattr") if isinstance(name := invocation[1], str):
                 self.store(invocation[0], name, invocation[2], invocation.place)
                 return None
@@ -332,7 +343,8 @@ class Interpreter(Statements):
 
     def _inline(self, function: PythonFunction, arguments: dict[str, object]) -> object:
         is_wanted = function.lines <= _SHORT_LINES or self._is_lead(function)
-        if not is_wanted or len(self._active) >= MAX_CALL_DEPTH:
+        is_recursive = self._active.count(function.node) > 1
+        if not is_wanted or is_recursive or len(self._active) >= MAX_CALL_DEPTH:
             return UNKNOWN
         key = fingerprint(arguments)
         if key not in function.results:
@@ -343,8 +355,7 @@ class Interpreter(Statements):
         self, function: PythonFunction, arguments: dict[str, object], is_called: bool = False
     ) -> object:
         node = function.node
-        if node in self._active:
-            return UNKNOWN
+        settings = len(self.facts.settings)
         if isinstance(receiver := next(iter(arguments.values()), None), Instance):
             receiver.called.add(function)
         scope = Scope(function.scope.file, function.scope, is_called=is_called)
@@ -357,11 +368,12 @@ class Interpreter(Statements):
                 scope.results.append(None)
             scope.is_open = False
             self._read_bodies(scope)
-        if function.effects.yields or not scope.results:
-            return UNKNOWN
-        result = functools.reduce(join, scope.results)
+        results = [UNKNOWN] if function.effects.yields else scope.results or [UNKNOWN]
+        result = functools.reduce(join, results)
         if not isinstance(node, ast.Lambda):
             models.note_lead(node.name, result, self.facts)
+            if any(each.function is None for each in self.facts.settings[settings:]):
+                self.facts.leads.add(node.name.encode())  # its callers will say which function
         return result
 
     def forget_mutated(self, callee: object, node: ast.Call) -> None:

@@ -91,6 +91,9 @@ class Statements(Expressions):
         match target:
             case ast.Name(id=name):
                 self.bind(name, value, self.place(target))
+            case ast.Attribute(value=ast.Attribute() as owner, attr=name):  # not handed on
+                held = self.attribute(self.value(owner.value), owner.attr)
+                self.store(held, name, value, self.place(target))
             case ast.Attribute(value=owner, attr=name):
                 self.store(self.value(owner), name, value, self.place(target))
             case ast.Subscript(value=container, slice=key):

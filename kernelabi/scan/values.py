@@ -6,6 +6,8 @@ other value, and is never changed in place. The classes here stand for everythin
 
 from __future__ import annotations
 
+import fnmatch
+import glob
 import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -162,6 +164,10 @@ def concatenate(*pieces: object) -> object:
         return Template("".join(texts))
     longest = max((piece for piece in pieces if isinstance(piece, Text)), key=len, default=None)
     return Text.at("".join(texts), place_of(longest))
+
+
+def fits(text: str, template: str) -> bool:
+    return fnmatch.fnmatchcase(text, glob.escape(template).replace(HOLE, "*"))
 
 
 def place_of(value: object) -> Place | None:

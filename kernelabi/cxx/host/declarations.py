@@ -73,7 +73,7 @@ def read(source: Source, language: gcc.Language, question: Question) -> Declarat
         found = pickle.loads(
             cache.cached(key, lambda: pickle.dumps(_measure(unit, functions, types, is_c)))
         )
-    files = list(dict.fromkeys(marker[1] for marker in unit.markers))
+    files = list(dict.fromkeys(marker[1] for marker in unit.markers if marker[1][:1] == "/"))
     return dataclasses.replace(found, missing_headers=unit.missing, files=files)
 
 
@@ -94,7 +94,9 @@ def _measure(
     text += "\n"
     for number, probe in enumerate(probes.values()):
         line = f"{probe.spelling}* __ka_{number};\n"
-        if probe.is_function:
+        if not probe.is_function and unit.flags[-1] != "c":  # or an unnamed namespace would hide it
+            line = f'extern "C" {{ {line.strip()} }}\n'
+        elif probe.is_function:
             line = f"__typeof__(&{probe.spelling}) __ka_{number} = &{probe.spelling};\n"
         statements.append(Statement(len(text), "", False, len(text) + len(line) - 1))
         text += line

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -20,7 +20,7 @@ from kernelabi.cxx import dialects, libraries
 from kernelabi.cxx.diagnostics import Rejection
 from kernelabi.cxx.options import SHAPES_HOST_TYPES
 from kernelabi.cxx.source import Source
-from kernelabi.cxx.unit import encoded, prepare
+from kernelabi.cxx.unit import Unit, encoded, prepare
 from kernelabi.errors import CompileError, UnsupportedError
 
 Language = Literal["c", "c++", "cuda"]
@@ -30,7 +30,7 @@ SECONDS = 300  # for one run of the compiler
 _MARKER = re.compile(r'(?m)^# (\d+) "(.*)"([ \d]*)$')
 # A build writes such a header to choose between types, so nothing can be measured without it.
 _CONFIGURATION = re.compile(r"(?i)conf(ig|\.)|def(ine)?s\.|option|setting|precision")
-_STUB_DEPTH = "a/b/c/d/e/f"  # room for the `..` of a missing header's name
+_STUBS = "stubs/a/b/c/d/e/f"  # room for the `..` of a missing header's name
 
 
 @dataclass(frozen=True)
@@ -55,45 +55,71 @@ class Preprocessed:
 
 def preprocess(source: Source, language: Language) -> Preprocessed:
     unit = prepare(source)
-    options = unit.options
-    given = [*options.flags, *(flag for each in options.host_flags for flag in each.split(","))]
+    flags = _flags(unit, language)
+    opening = ""
+    if language == "cuda":  # as nvcc would, whose own headers must not see that it is not here
+        opening = "#include <cuda_runtime.h>\n"
+        opening += "#define __CUDACC__ 1\n" * bool(unit.words(r"\b__CUDACC__\b"))
+    system = (f"-idirafter{each}" for each in (*_standard_folders(), *libraries.folders(unit)))
+    with _preprocessor(unit, [*flags, *system], opening) as (run, stubs):
+        done, missing = run("-E"), []
+        if header := Rejection(done.stderr).missing_header:
+            missing = _stub_missing(run("-M", "-MG").stdout, stubs)
+            done = run("-E")
+    rejection = Rejection(done.stderr)
+    if needed := next(filter(_CONFIGURATION.search, missing), rejection.missing_header):
+        raise CompileError(f"it needs {needed}, which is missing", file=unit.name)
+    if done.returncode and not header:  # an `#error` may only follow from an empty header
+        raise rejection.error()
+    return _unmarked(done.stdout, tuple(flags), missing)
+
+
+def skim(source: Source, language: Language) -> tuple[str, list[str]]:
+    """The project's own text with its macros expanded, and the headers that are missing.
+
+    No system header is read, so this takes milliseconds, and the text is only a guide.
+    """
+    unit = prepare(source)
+    opening = "#define __CUDACC__ 1\n" * (language == "cuda")
+    with _preprocessor(unit, [*_flags(unit, language), "-nostdinc"], opening) as (run, stubs):
+        outside = _stub_missing(run("-M", "-MG").stdout, stubs)
+        text = run("-E", "-P").stdout
+    folders = [*search_folders(), *libraries.folders(unit)]
+    return text, [h for h in outside if not any(Path(each, h).exists() for each in folders)]
+
+
+def _flags(unit: Unit, language: Language) -> list[str]:
+    """Those for both steps. The last is the language."""
+    given = _given(unit)
     standards = [flag for flag in given if re.fullmatch(r"-std=(c|gnu)(\+\+)?\w\w", flag)]
     flags = [f for f in standards if ("++" in f) == (language != "c")][-1:]
     flags = [flag for flag in flags if language != "cuda" or not dialects.OLD_STANDARD.match(flag)]
-    flags += [
-        *filter(SHAPES_HOST_TYPES.fullmatch, given),
-        "-w",
-        "-x",
-        language.replace("cuda", "c++"),
-    ]
+    shaping = filter(SHAPES_HOST_TYPES.fullmatch, given)
+    return [*flags, *shaping, "-w", "-x", language.replace("cuda", "c++")]
 
-    opening = options.definitions
-    if language == "cuda":  # as nvcc would, whose own headers must not see that it is not here
-        opening = "#include <cuda_runtime.h>\n" + opening
-        opening += "#define __CUDACC__ 1\n" * bool(unit.words(r"\b__CUDACC__\b"))
-    opening += "".join(f'#include "{header}"\n' for header in options.pre_includes)
-    system = [*_standard_folders(), *libraries.folders(unit)]
+
+def _given(unit: Unit) -> list[str]:
+    options = unit.options
+    return [*options.flags, *(flag for each in options.host_flags for flag in each.split(","))]
+
+
+@contextlib.contextmanager
+def _preprocessor(
+    unit: Unit, flags: Sequence[str], opening: str
+) -> Iterator[tuple[Callable[..., subprocess.CompletedProcess[str]], Path]]:
+    """A function that runs it with further flags, and a folder that it searches last."""
+    options = unit.options
+    opening += options.definitions + "".join(f'#include "{h}"\n' for h in options.pre_includes)
     arguments = [
         *flags,
-        *(flag for flag in given if flag.startswith(("-D", "-U"))),
+        *(flag for flag in _given(unit) if flag.startswith(("-D", "-U"))),
         *(f"-I{folder}" for folder in options.include_dirs),
-        *(f"-idirafter{folder}" for folder in system),
+        *(f"-idirafter{_STUBS}", "-include", "opening.h", "-include", unit.name, "-"),
     ]
     with _scratch() as scratch:
         (scratch / "opening.h").write_bytes(encoded(opening))
-        stubs = scratch / "stubs" / _STUB_DEPTH
-        stubs.mkdir(parents=True)
-        arguments += [f"-idirafter{stubs}", "-include", "opening.h", "-include", unit.name, "-"]
-        done, missing = _run(["-E", *arguments], "", scratch), []
-        if header := Rejection(done.stderr).missing_header:
-            missing = _stub_missing(_run(["-M", "-MG", *arguments], "", scratch).stdout, stubs)
-            done = _run(["-E", *arguments], "", scratch)
-        rejection = Rejection(done.stderr)
-        if needed := next(filter(_CONFIGURATION.search, missing), rejection.missing_header):
-            raise CompileError(f"it needs {needed}, which is missing", file=unit.name)
-        if done.returncode and not header:  # an `#error` may only follow from an empty header
-            raise rejection.error()
-        return _unmarked(done.stdout.replace(str(scratch), ""), tuple(flags), missing)
+        (scratch / _STUBS).mkdir(parents=True)
+        yield lambda *more: _run([*more, *arguments], "", scratch), scratch / _STUBS
 
 
 @contextlib.contextmanager
@@ -109,9 +135,12 @@ def compiled(text: str, flags: Sequence[str]) -> Iterator[Path]:
         yield scratch / "unit.o"
 
 
+@functools.cache
 def search_folders() -> list[str]:
-    """Where a missing header would appear if its package were installed."""
-    return [*_standard_folders(), "/usr/include", "/usr/local/include"]
+    """Where headers are looked for, besides the project's folders."""
+    log = _run(["-E", "-v", "-x", "c++", "-"], "", Path("/")).stderr
+    listed = log.partition("<...> search starts here:")[2].partition("End of search list")[0]
+    return [*_standard_folders(), *filter(None, map(str.strip, listed.splitlines()))]
 
 
 @functools.cache
@@ -124,12 +153,11 @@ def _standard_folders() -> list[str]:
 
 
 def _run(arguments: Sequence[str], text: str, folder: Path) -> subprocess.CompletedProcess[str]:
-    compiler = shutil.which("g++")
-    if compiler is None:
+    if (compiler := shutil.which("g++")) is None:
         raise UnsupportedError("host code is measured by g++, which is not installed")
     try:
         return subprocess.run(
-            [compiler, *arguments],
+            [compiler, "-fno-working-directory", *arguments],
             input=text,
             cwd=folder,
             env=os.environ | {"LC_ALL": "C"},
@@ -148,7 +176,7 @@ def _stub_missing(rule: str, stubs: Path) -> list[str]:
     missing = [n.replace("\\ ", " ") for n in names if n and n != "opening.h" and n[0] != "/"]
     for name in missing:
         stub = Path(os.path.normpath(stubs / name))
-        if stub.is_relative_to(stubs.parents[_STUB_DEPTH.count("/")]):
+        if stub.is_relative_to(stubs.parents[_STUBS.count("/") - 1]):
             with contextlib.suppress(OSError):  # then it is still missing, and is reported
                 stub.parent.mkdir(parents=True, exist_ok=True)
                 stub.touch()

@@ -11,7 +11,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from kernelabi.scan.facts import Facts, ForeignCall, Setting
+from kernelabi.scan.facts import Facts, ForeignCall, Omission, Setting
 from kernelabi.scan.models.table import Invocation, attributes, function, method
 from kernelabi.scan.scopes import Scope
 from kernelabi.scan.values import (
@@ -82,7 +82,7 @@ def _data_ptr(tensor: Unknown, call: Invocation) -> object:
     return Number(int)
 
 
-def named_by(value: object, name: object, place: Place) -> object:
+def named_by(value: object, name: str, place: Place) -> object:
     """The result of `getattr`. Findings belong where the name is written, as in a table."""
     symbol = _symbol(value)
     if symbol is None or place_of(name) in (None, place):
@@ -90,10 +90,26 @@ def named_by(value: object, name: object, place: Place) -> object:
     return dataclasses.replace(symbol, named_at=place_of(name))
 
 
+def with_made_name(holder: object, name: object, facts: Facts) -> object:
+    """The result of `getattr` or of an index, for a name that is known in part at most."""
+    is_library = isinstance(holder, SharedLibrary) or (
+        isinstance(holder, Unknown) and any(holder.name == each for each, _ in facts.holders)
+    )
+    if not is_library:
+        return UNKNOWN
+    facts.patterns.add(as_template(name))
+    return Symbol(as_template(name), holder if isinstance(holder, SharedLibrary) else None)
+
+
 def store(
     owner: object, name: str, value: object, place: Place, scope: Scope, facts: Facts
 ) -> None:
     symbol = _symbol(owner)
+    if symbol and HOLE in symbol.name:
+        if name in PROTOTYPE:
+            setting = Setting(None, name, value, place, place, scope.is_called, symbol.name)
+            facts.settings.append(setting)
+        return
     if name in PROTOTYPE and (symbol or isinstance(owner, Unknown)):
         if symbol:
             facts.holders |= (
@@ -110,7 +126,11 @@ def store(
 @method(Symbol, "__call__")
 @method(Unknown, "__call__")
 def _call(callee: object, call: Invocation) -> object:
-    if (symbol := _symbol(callee)) and not call.keywords:
+    if (symbol := _symbol(callee)) and HOLE in symbol.name:
+        if not call.scope.is_called:
+            name = symbol.name.replace(HOLE, "*")
+            call.facts.omissions.append(Omission(name, "its name is made at run time", call.place))
+    elif symbol and not call.keywords:
         arguments = tuple(call.arguments or ()) if call.is_whole else None
         argtypes = call.scope.names.get(_key(symbol, "argtypes"), UNKNOWN)
         call.facts.calls.append(

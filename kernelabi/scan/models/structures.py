@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kernelabi.scan.facts import Facts, Mirror
@@ -25,9 +26,27 @@ from typelayout.ctypes_reader import CTYPES
 _RECORDS = (ctypes.Structure, ctypes.Union)
 _SETTINGS = ("_pack_", "_align_", "_layout_", "_anonymous_", "_type_", "_length_")
 
-for _real in (ctypes.POINTER, ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE, ctypes.sizeof, ctypes.alignment):
+for _real in (ctypes.sizeof, ctypes.alignment):
     FUNCTIONS[f"ctypes.{_real.__name__}"] = pure(_real)
 FUNCTIONS["ctypes.ARRAY"] = pure(lambda element, length: element * length)
+
+
+class SomePointer(ctypes.c_void_p):
+    """A pointer to a type that the text does not show, whose own layout is known all the same."""
+
+
+def _pointer_type(real: Callable[..., type], call: Invocation) -> object:
+    made = pure(real)(call)
+    return SomePointer if made is UNKNOWN else made
+
+
+for _maker in (ctypes.POINTER, ctypes.CFUNCTYPE, ctypes.PYFUNCTYPE):
+    FUNCTIONS[f"ctypes.{_maker.__name__}"] = functools.partial(_pointer_type, _maker)
+
+
+def lacks_fields(ctype: type) -> bool:
+    """Whether it is a Structure that is only a handle, or whose fields the text does not show."""
+    return issubclass(ctype, _RECORDS) and not hasattr(ctype, "_fields_")
 
 
 def constant(dotted: str) -> type | None:
@@ -76,6 +95,8 @@ def _complete(record: Any, name: str, fields: object, place: Place, facts: Facts
     if isinstance(record, type) and is_known(fields):
         with contextlib.suppress(*REFUSALS), warnings.catch_warnings(action="ignore"):
             rows: Any = items_of(fields)
+            if any(lacks_fields(row[1]) for row in rows):
+                raise TypeError  # ctypes would take it to be empty
             record._fields_ = [(str(row[0]), *row[1:]) for row in rows]  # type: ignore[attr-defined]
             made, lines = record, field_lines([row[0] for row in rows], place)
     facts.mirrors.append(Mirror(name, place, made, lines))

@@ -14,7 +14,8 @@ from kernelabi.project.inventory import Inventory
 from kernelabi.project.prototypes import Natives
 from kernelabi.scan.facts import Facts, ForeignCall, Setting
 from kernelabi.scan.models.foreign import PROTOTYPE
-from kernelabi.scan.values import CValue, Number, Place, Symbol, items_of
+from kernelabi.scan.models.structures import SomePointer, lacks_fields
+from kernelabi.scan.values import CValue, Number, Place, Symbol, fits, items_of
 from kernelabi.tools.audit import choices
 from kernelabi.tools.audit.tally import Tally
 
@@ -116,7 +117,7 @@ class Comparison:
         if call.argtypes is None or items_of(call.argtypes) is not None:
             declared = [call.argtypes]
         elif not declared:
-            declared = [hidden if self._settings["", "argtypes"] else None]
+            declared = [hidden if self._may_be_set(symbol, "argtypes") else None]
         options = [
             _argtypes(v) if v is None or items_of(v) is not None else hidden for v in declared
         ]
@@ -141,10 +142,17 @@ class Comparison:
             }
             if _is_system(symbol) or not verdicts or not all(verdicts.values()):
                 continue
-            if self._settings["", "restype"]:
+            if self._may_be_set(symbol, "restype"):
                 self._tally.omit(symbol.name, "its `restype` may be set out of sight", call.place)
             else:
                 self._report(symbol, call.place, "restype", choices.mildest(verdicts.values()))
+
+    def _may_be_set(self, symbol: Symbol, attribute: str) -> bool:
+        """Whether an assignment to a function that the text does not show may reach this one."""
+        name, facts = symbol.name, self._facts
+        is_handed_on = name in facts.handed_on or any(fits(name, p) for p in facts.patterns)
+        unplaced = self._settings.get(("", attribute), ())
+        return any(fits(name, each.pattern) if each.pattern else is_handed_on for each in unplaced)
 
     def _settings_of(self, symbol: Symbol, attribute: str) -> list[Setting]:
         def may_be_same(other: Symbol | None) -> bool:
@@ -196,7 +204,8 @@ def _is_system(symbol: Symbol) -> bool:
 
 
 def _type(value: object) -> object:
-    return value if isinstance(value, type | None) else ffi.UNKNOWN
+    is_shown = isinstance(value, type) and value is not SomePointer and not lacks_fields(value)
+    return value if is_shown or value is None else ffi.UNKNOWN
 
 
 def _argtypes(value: object) -> list[object] | None:
@@ -221,7 +230,7 @@ def _example(value: object) -> object:
 
 def _instance(ctype: Any) -> Any:
     """A long array is cut short. A Structure with no fields yet could not be given them later."""
-    if issubclass(ctype, ctypes.Structure | ctypes.Union) and not hasattr(ctype, "_fields_"):
+    if lacks_fields(ctype):
         return ffi.UNKNOWN
     try:
         if ctypes.sizeof(ctype) > _LONGEST_EXAMPLE and issubclass(ctype, ctypes.Array):

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import pickle
+import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -75,7 +76,7 @@ def _audit(inventory: Inventory, jobs: int | None) -> tuple[Tally, set[str]]:
     )
     tally.include_dirs = list(dict.fromkeys(folders))
     others = {*natives.files, *map(str, facts.files)}
-    is_lacking = natives.missing_headers or natives.failures
+    is_lacking = (natives.missing_headers or natives.failures) and shutil.which("g++")
     return tally, others | set(gcc.search_folders() if is_lacking else ())
 
 

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelabi.cxx.diagnostics import NO_HOST_CODE
+from kernelabi.cxx.diagnostics import Rejection
 from kernelabi.cxx.source import Source
 from kernelabi.findings import Finding
 from kernelabi.project.headers import HEADERS, SOURCES
@@ -20,6 +20,7 @@ from kernelabi.project.inventory import Inventory
 from kernelabi.tools.audit.tally import unread
 from kernelabi.tools.survey import Surveys
 
+_HOST_CODE = re.compile(r"<<<|<thrust/|<cub/device/")
 _USES_A_LIBRARY = re.compile(rb"\b(ctypes|cffi|cupy|pycuda)\b")
 
 
@@ -51,7 +52,7 @@ class Selection:
             for finding in survey.findings:
                 if finding.severity != "failure" or not self._was_found(file):
                     yield finding
-                elif self._takes_all or NO_HOST_CODE not in finding.message:
+                elif self._takes_all or not _is_for_host(finding):
                     yield unread(file, finding)
 
     def _was_found(self, file: Path) -> bool:
@@ -70,5 +71,10 @@ class Selection:
         if file.suffix == ".c" and (inventory.python_files or project.settings.types):
             return "__global__" in text
         if self._was_found(file):
-            return self._takes_all or "<<<" not in text
-        return self._takes_all or ("__global__" in text and "<<<" not in text)
+            return self._takes_all or not _HOST_CODE.search(text)
+        return self._takes_all or ("__global__" in text and not _HOST_CODE.search(text))
+
+
+def _is_for_host(failure: Finding) -> bool:
+    """Later errors may only follow from the first."""
+    return Rejection(failure.message.partition("\n")[0]).suggests_host_code

@@ -50,10 +50,10 @@ def test_only_functions_with_c_linkage_count_however_they_are_written(read):
 
 def test_c_is_read_as_c(read):
     text = """
-        struct class { _Bool new; char none[sizeof('a')]; };
-        struct class *make(int template) { return 0; }
+        struct this { _Bool new; char none[sizeof('a')]; };
+        struct this *make(int template) { return 0; }
     """
-    found = read(text, "c", {"class"})
+    found = read(text, "c", {"this"})
     assert spelled(found) == {"make": "int template"}
     assert found.types[0].layout.size == 5
 

@@ -51,7 +51,7 @@ def test_pycuda_with_a_source_from_a_file(folder, check):
     """
     assert [row[2] for row in check(1)] == [7, 9]
     notes = {row[1]: row[3] for row in check(1, notes=True)}
-    assert "REAL" in notes["cuda/lift.cu"] and "kernelabi run" in notes["lift.py"]
+    assert "could not be read" in notes["cuda/lift.cu"] and "kernelabi run" in notes["lift.py"]
 
 
 def test_a_type_in_a_header_is_paired_and_a_namesake_is_not(folder, check):
