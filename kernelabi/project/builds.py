@@ -20,18 +20,35 @@ _NAME, _VALUE = r"([A-Za-z_]\w*)", r"(=[\w.+-]+)?(?![=\w$])"
 _FLAG = re.compile(rf"""(?<![\w-])-D ?{_NAME}{_VALUE}""")
 _LISTED = re.compile(r"(?i)compile_definitions\s*\(([^)]*)|define_macros\s*\+?=\s*\[([^\]]*)")
 _ITEM = re.compile(rf"""\(\s*["']{_NAME}["']\s*,\s*(?:["']([\w.+-]+)["'])?|{_NAME}{_VALUE}""")
+_CHOICE = re.compile(
+    r"(?m)^[ \t]*#[ \t]*(?:cmakedefine\d*|mesondefine|undef|define(?=.*[@$]))[ \t]+(\w+).*"
+)
 
 
 def is_build_file(file: Path) -> bool:
-    return _BUILD_FILE.fullmatch(file.name) is not None
+    return is_template(file) or _BUILD_FILE.fullmatch(file.name) is not None
+
+
+def is_template(file: Path) -> bool:
+    """Such as config.h.in, of which a build makes a header."""
+    return (
+        file.suffix in (".in", ".cmake", ".cmakein") and Path(file.stem).suffix in headers.HEADERS
+    )
+
+
+def generated_headers(files: Iterable[Path]) -> dict[str, str]:
+    """By name, and without the lines that a build fills in. Their macros are among `macros`."""
+    return {file.stem: _CHOICE.sub("", headers.read(file)) for file in files if is_template(file)}
 
 
 def macros(files: Iterable[Path]) -> dict[str, list[str]]:
     """From each macro's name to the options that would define it, such as "-DREAL=double"."""
     found: dict[str, list[str]] = {}
     for file in filter(is_build_file, files):
-        text = re.sub(r"(?m)^\s*#.*", "", headers.read(file))
-        pairs = _FLAG.findall(text)
+        text = headers.read(file)
+        pairs = [(name, "") for name in _CHOICE.findall(text) if is_template(file)]
+        text = re.sub(r"(?m)^\s*#.*", "", text)
+        pairs += _FLAG.findall(text)
         for groups in _LISTED.findall(text):
             for key, entry, name, value in _ITEM.findall("".join(groups)):
                 pairs.append((key, f"={entry}" * bool(entry)) if key else (name, value))

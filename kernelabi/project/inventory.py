@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from fnmatch import fnmatch
 from pathlib import Path
 
 from kernelabi.binaries import files as binaries
-from kernelabi.cxx import dialects
+from kernelabi.cxx import dialects, includes
 from kernelabi.cxx.source import Source
 from kernelabi.project import builds, walk
 from kernelabi.project.compile_commands import Command
@@ -19,7 +19,6 @@ from kernelabi.project.headers import HEADERS, SOURCES, IncludeGraph
 
 _DATABASES = ("compile_commands.json", "build*/compile_commands.json")
 _LIBRARY = re.compile(r".*\.so(\.\d+)*")
-_MOST_VALUES = 3  # that are tried for one macro
 
 
 class Inventory:
@@ -84,17 +83,25 @@ class Inventory:
     def host_source(self, file: Path) -> Source:
         return self._with_folders(self.project.sources(file, self._command(file))[0], file)
 
-    def macro_variants(self, file: Path) -> list[tuple[str, ...]]:
-        """Further sets of macros under which the project's build may compile the file."""
-        if self._command(file) or not self._build_macros:
+    def guessed_macros(self, file: Path) -> list[list[str]]:
+        """For each macro that the file uses and the build may define, the options that would."""
+        if not self._build_macros:
             return []
         settings, graph = self.project.settings, self.include_graph
-        stated = set(re.findall(r"(?:^|-[DU] ?)(\w+)", "\n".join(settings.options)))
+        stated = set(re.findall(r"(?m)(?:^|-[DU] ?)(\w+)", "\n".join(settings.options)))
         stated |= {each.partition("=")[0] for each in settings.defines}
-        used = {name for each in (file, *graph.headers(file)) for name in self._macros_in(each)}
-        choices = [self._build_macros[name] for name in sorted(used - stated)]
-        count = min(max(map(len, choices), default=0), _MOST_VALUES)
-        return [tuple(each[min(n, len(each) - 1)] for each in choices) for n in range(count)]
+        # A compilation database leaves open only what a generated header says.
+        used = set() if self._command(file) else {file, *graph.headers(file)}
+        texts = [*map(graph.text, used), *self.generated_for(file).values()]
+        names = {name for text in texts for name in self._macros_in(text)}
+        return [self._build_macros[name] for name in sorted(names - stated)]
+
+    def generated_for(self, file: Path) -> dict[str, str]:
+        """The text of the headers that it may include, and that only a build would make."""
+        graph = self.include_graph
+        texts = map(graph.text, (file, *graph.headers(file))) if self._generated else ()
+        names = {Path(name).name for text in texts for name, _ in includes.mentioned(text)}
+        return {name: self._generated[name] for name in names & self._generated.keys()}
 
     def sources_of(self, stems: Collection[str]) -> set[str]:
         """The names of the files from which the build files say that a library is made."""
@@ -122,9 +129,13 @@ class Inventory:
     def _build_macros(self) -> dict[str, list[str]]:
         return builds.macros(self.supporting_files)
 
-    @functools.cache  # noqa: B019  (an inventory lasts as long as its command)
-    def _macros_in(self, file: Path) -> set[str]:
-        return self._build_macros.keys() & re.findall(r"\w+", self.include_graph.text(file))
+    @functools.cached_property
+    def _generated(self) -> dict[str, str]:
+        return builds.generated_headers(self.supporting_files)
+
+    @functools.cached_property
+    def _macros_in(self) -> Callable[[str], set[str]]:
+        return functools.cache(lambda text: self._build_macros.keys() & re.findall(r"\w+", text))
 
     def _files_in(self, paths: list[Path]) -> list[Path]:
         files = (f for path in paths for f in (walk.files_in(path) if path.is_dir() else [path]))

@@ -28,6 +28,8 @@ from kernelabi.project.headers import HEADERS, SOURCES
 from kernelabi.project.inventory import Inventory
 from typelayout.model import Record
 
+_MOST_VALUES = 3
+_MOST_SINGLE_MACROS = 8
 _USES_CUDA = re.compile(r"\b(__(device|global|host|align)__|(float|double|u?int)[234]|cuda\w+_t)\b")
 
 
@@ -35,6 +37,7 @@ class Job(NamedTuple):
     source: cxx.Source
     language: gcc.Language
     question: Question
+    generated: Mapping[str, str]
     macros: tuple[str, ...] = ()  # guessed from the build files, and already among the options
 
 
@@ -125,17 +128,17 @@ class _Search:
         for file, question in questions.items():
             unit = (graph.includer(file) if file.suffix in HEADERS else None) or file
             merged[unit] = _union(merged[unit], question) if unit in merged else question
-        self.run([j for f, q in merged.items() if _asks(q) for j in self.jobs(f, q)])
+        self._ask(merged)
         # The source may include it under an `#if`, or fail for reasons of its own.
         alone = {f: q for f, q in questions.items() if f not in self.compiled and _asks(q)}
         alone = {
             f: self.unanswered(q, f, True) for f, q in alone.items() if q.functions is not None
         }
-        self.run([j for f, q in alone.items() if _asks(q) for j in self.jobs(f, q)])
+        self._ask(alone)
 
     def skim(self, files: Sequence[Path], question: Question) -> None:
         """Notes missing headers, and reads the files in which a macro makes a name that is open."""
-        jobs = [self.jobs(file, question)[0] for file in files]
+        jobs = [self._job(file, question) for file in files]
         chosen: dict[Path, Question] = {}
         for file, (seen, missing) in zip(files, self._run(_skim, jobs), strict=True):
             if missing:
@@ -144,8 +147,7 @@ class _Search:
                 chosen[file], question = seen, _without(question, seen)
         self.read(chosen)
 
-    def jobs(self, file: Path, question: Question) -> list[Job]:
-        """One, and more if the build files may define macros that the file uses."""
+    def _job(self, file: Path, question: Question, macros: Sequence[str] = ()) -> Job:
         inventory, graph = self._inventory, self._inventory.include_graph
         source, text = inventory.host_source(file), graph.text(file)
         language: gcc.Language = "c" if file.suffix == ".c" else "c++"
@@ -153,24 +155,48 @@ class _Search:
             language = "cuda"
         if file.suffix == ".h" and '"C"' not in text and not graph.includer(file):
             question = dataclasses.replace(question, any_linkage=True)
-        return [
-            Job(dataclasses.replace(source, options=source.options + m), language, question, m)
-            for m in ((), *inventory.macro_variants(file))
-        ]
+        source = dataclasses.replace(source, options=(*source.options, *macros))
+        return Job(source, language, question, inventory.generated_for(file), tuple(macros))
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def _ask(self, questions: Mapping[Path, Question]) -> None:
+        """Without the macros that the build may define and with all, and if need be, with each."""
+        guesses = {f: self._inventory.guessed_macros(f) for f, q in questions.items() if _asks(q)}
+        self._measure(
+            [
+                self._job(file, questions[file], macros)
+                for file, choices in guesses.items()
+                for macros in ((), *_all_at_once(choices))
+            ]
+        )
+        # They may exclude each other, as CUDA and HIP do.
+        left = {
+            f: self.unanswered(questions[f], None, False) for f in guesses if len(guesses[f]) > 1
+        }
+        self._measure(
+            [
+                self._job(file, question, [options[0]])
+                for file, question in left.items()
+                if not self.found.obstacles.keys().isdisjoint(question.functions or ())
+                for options in guesses[file][:_MOST_SINGLE_MACROS]
+            ]
+        )
+
+    def _measure(self, jobs: Sequence[Job]) -> None:
         answers: dict[Path, list[tuple[Job, Answer]]] = defaultdict(list)
         for job, answer in zip(jobs, self._run(_answer, jobs), strict=True):
             answers[Path(job.source.path or "")].append((job, answer))
         for file, variants in answers.items():
+            is_again = any(job.macros for job, _ in variants[:1])
             self.compiled.add(file)
-            self.found.missing_headers.pop(file, None)
             read = [(job, each) for job, each in variants if isinstance(each, Declarations)]
             for job, answer in read:
                 self._note(Origin(file, job.macros), answer)
+            if is_again:  # the first attempt has said what is wrong with the file
+                continue
             job, first = variants[0]
             if not read and isinstance(first, Finding):
                 self.found.failures[file] = first
+                self.found.missing_headers.pop(file, None)
                 for name in (*(job.question.functions or ()), *job.question.types):
                     if re.search(rf"(?i)\b{name}\b", job.source.text) or job.question.types:
                         self.found.obstacles.setdefault(name, f"{file.name} does not compile")
@@ -198,9 +224,9 @@ def _answer(job: Job) -> Answer:
     try:
         found = Declarations()
         if _asks(question) or not on_device:
-            found = declarations.read(job.source, job.language, question)
+            found = declarations.read(job.source, job.language, question, job.generated)
         if job.source.path and job.source.path.endswith(".h") and found.obstacles:
-            as_c = declarations.read(job.source, "c", question)
+            as_c = declarations.read(job.source, "c", question, job.generated)
             found = max(found, as_c, key=lambda each: len(each.functions) + len(each.types))
     except (Error, OSError) as error:
         if not on_device and not (on_device := device_types(job.source, question.types)):
@@ -212,7 +238,7 @@ def _answer(job: Job) -> Answer:
 
 def _skim(job: Job) -> tuple[Question | None, Sequence[str]]:
     try:
-        text, missing = gcc.skim(job.source, job.language)
+        text, missing = gcc.skim(job.source, job.language, job.generated)
     except (Error, OSError):  # which matters only for a file that is needed, and is then reported
         return None, ()
     return _mentioned(text, job.question.functions or (), job.question.types), missing
@@ -237,6 +263,12 @@ def device_types(source: cxx.Source, types: Collection[str]) -> list[CType]:
     except Error:
         return []
     return [CType(n, a, *names[n]) for n, a in answers.items() if isinstance(a, Record)]
+
+
+def _all_at_once(choices: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Every macro with its first value, then every macro with its second, and so on."""
+    count = min(max(map(len, choices), default=0), _MOST_VALUES)
+    return [[each[min(n, len(each) - 1)] for each in choices] for n in range(count)]
 
 
 def _asks(question: Question) -> bool:

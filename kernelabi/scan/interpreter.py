@@ -257,7 +257,7 @@ class Interpreter(Statements):
         elif isinstance(owner, type):
             structures.store(owner, name, value, place, self.facts)
         else:
-            foreign.store(owner, name, value, place, self.scope, self.facts)
+            foreign.store(owner, name, structures.outside(value), place, self.scope, self.facts)
 
     # Definitions
 
@@ -291,7 +291,9 @@ class Interpreter(Statements):
         made = PythonClass(members, [base for base in bases if isinstance(base, PythonClass)])
         for method in home.bodies[defined:]:
             method.owner = method.owner or made
-        return structures.subclass(node.name, bases, members, self.place(node), self.facts) or made
+        real = structures.subclass(node.name, bases, members, self.place(node), self.facts)
+        made.ctype = real if isinstance(real, type) else None
+        return real or made
 
     def _read_bodies(self, scope: Scope) -> None:
         """Reads the functions that a scope defined, each with unknown arguments."""
@@ -339,7 +341,8 @@ class Interpreter(Statements):
             case External("builtins.setattr") if isinstance(name := invocation[1], str):
                 self.store(invocation[0], name, invocation[2], invocation.place)
                 return None
-        return models.call(callee, invocation)
+        seen = invocation.arguments and list(map(structures.outside, invocation.arguments))
+        return models.call(callee, dataclasses.replace(invocation, arguments=seen))
 
     def _inline(self, function: PythonFunction, arguments: dict[str, object]) -> object:
         is_wanted = function.lines <= _SHORT_LINES or self._is_lead(function)

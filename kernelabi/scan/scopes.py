@@ -124,6 +124,7 @@ class BoundMethod:
 class PythonClass(Handle):
     members: dict[str, object]
     bases: list[PythonClass]
+    ctype: type | None = None  # if it is a class of ctypes, which stands for it outside its methods
 
     @functools.cached_property
     def lineage(self) -> list[PythonClass]:

@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 import typelayout
+from kernelabi.scan.values import CValue
 
 PROGRAMS = {
     "packed and derived": """
@@ -57,6 +58,17 @@ def test_a_mirror_whose_fields_are_not_shown_is_still_found(scan):
         B = numpy.dtype([("x", config.REAL)])
     """)
     assert [(each.name, each.type) for each in facts.mirrors] == [("A", None), ("B", None)]
+
+
+def test_a_structure_passes_itself(scan):
+    facts = scan("""
+        from ctypes import *
+        class Simulation(Structure):
+            def step(self):
+                CDLL("x").step(byref(self))
+        Simulation._fields_ = [("t", c_double)]
+    """)
+    assert facts.calls[0].arguments == (CValue(facts.mirrors[0].type, by_reference=True),)
 
 
 def test_only_the_projects_own_files_are_read(scan, tmp_path):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import pickle
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kernelabi import cache, elf
@@ -59,9 +59,11 @@ def folded(name: str) -> str:
     return name.rpartition("::")[2].replace("_", "").casefold()
 
 
-def read(source: Source, language: gcc.Language, question: Question) -> Declarations:
+def read(
+    source: Source, language: gcc.Language, question: Question, generated: Mapping[str, str] = {}
+) -> Declarations:
     """Raises `CompileError` if nothing of the file can be measured."""
-    unit = gcc.preprocess(source, language)
+    unit = gcc.preprocess(source, language, generated)
     words = set(re.findall(r"\w+", unit.own_text()))
     functions = words if question.functions is None else words.intersection(question.functions)
     types = {word for word in words if folded(word) in question.types}

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -53,7 +53,8 @@ class Preprocessed:
         return "\n".join(line for part in parts for line in part)
 
 
-def preprocess(source: Source, language: Language) -> Preprocessed:
+def preprocess(source: Source, language: Language, generated: Mapping[str, str]) -> Preprocessed:
+    """`generated` has the text to use for some headers if they are missing, by their last name."""
     unit = prepare(source)
     flags = _flags(unit, language)
     opening = ""
@@ -63,18 +64,18 @@ def preprocess(source: Source, language: Language) -> Preprocessed:
     system = (f"-idirafter{each}" for each in (*_standard_folders(), *libraries.folders(unit)))
     with _preprocessor(unit, [*flags, *system], opening) as (run, stubs):
         done, missing = run("-E"), []
-        if header := Rejection(done.stderr).missing_header:
-            missing = _stub_missing(run("-M", "-MG").stdout, stubs)
+        if Rejection(done.stderr).missing_header:
+            missing = _stub_missing(run("-M", "-MG").stdout, stubs, generated)
             done = run("-E")
     rejection = Rejection(done.stderr)
     if needed := next(filter(_CONFIGURATION.search, missing), rejection.missing_header):
         raise CompileError(f"it needs {needed}, which is missing", file=unit.name)
-    if done.returncode and not header:  # an `#error` may only follow from an empty header
+    if done.returncode and not missing:  # an `#error` may only follow from an empty header
         raise rejection.error()
     return _unmarked(done.stdout, tuple(flags), missing)
 
 
-def skim(source: Source, language: Language) -> tuple[str, list[str]]:
+def skim(source: Source, language: Language, generated: Mapping[str, str]) -> tuple[str, list[str]]:
     """The project's own text with its macros expanded, and the headers that are missing.
 
     No system header is read, so this takes milliseconds, and the text is only a guide.
@@ -82,7 +83,7 @@ def skim(source: Source, language: Language) -> tuple[str, list[str]]:
     unit = prepare(source)
     opening = "#define __CUDACC__ 1\n" * (language == "cuda")
     with _preprocessor(unit, [*_flags(unit, language), "-nostdinc"], opening) as (run, stubs):
-        outside = _stub_missing(run("-M", "-MG").stdout, stubs)
+        outside = _stub_missing(run("-M", "-MG").stdout, stubs, generated)
         text = run("-E", "-P").stdout
     folders = [*search_folders(), *libraries.folders(unit)]
     return text, [h for h in outside if not any(Path(each, h).exists() for each in folders)]
@@ -170,8 +171,8 @@ def _run(arguments: Sequence[str], text: str, folder: Path) -> subprocess.Comple
         raise CompileError(f"g++ did not finish in {SECONDS} seconds") from None
 
 
-def _stub_missing(rule: str, stubs: Path) -> list[str]:
-    """Makes an empty file for each header that a make rule lists by a name and not by a path."""
+def _stub_missing(rule: str, stubs: Path, generated: Mapping[str, str]) -> list[str]:
+    """Makes a file for each header that a make rule lists by a name and not by a path."""
     names = re.split(r"(?<!\\)\s+", rule.replace("\\\n", " ").partition(":")[2].strip())
     missing = [n.replace("\\ ", " ") for n in names if n and n != "opening.h" and n[0] != "/"]
     for name in missing:
@@ -179,8 +180,8 @@ def _stub_missing(rule: str, stubs: Path) -> list[str]:
         if stub.is_relative_to(stubs.parents[_STUBS.count("/") - 1]):
             with contextlib.suppress(OSError):  # then it is still missing, and is reported
                 stub.parent.mkdir(parents=True, exist_ok=True)
-                stub.touch()
-    return missing
+                stub.write_bytes(encoded(generated.get(stub.name, "")))
+    return [name for name in missing if Path(name).name not in generated]
 
 
 def _unmarked(text: str, flags: tuple[str, ...], missing: Sequence[str]) -> Preprocessed:
@@ -190,7 +191,7 @@ def _unmarked(text: str, flags: tuple[str, ...], missing: Sequence[str]) -> Prep
         position, file = marker.start(), re.sub(r"\\(.)", r"\1", marker[2])
         markers.append((line, file, int(marker[1]), "3" in marker[3]))
     # A system's macro, such as NULL, marks the line of the project's that uses it.
-    own = {file for _, file, _, is_system in markers if not is_system}
+    own = {file for _, file, _, is_system in markers if not is_system or file.startswith("stubs/")}
     markers = [(line, file, first, file not in own) for line, file, first, _ in markers]
     return Preprocessed(_MARKER.sub("", text), flags, markers, missing)
 

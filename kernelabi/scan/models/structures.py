@@ -12,6 +12,7 @@ from typing import Any
 from kernelabi.scan.facts import Facts, Mirror
 from kernelabi.scan.models.standard import pure
 from kernelabi.scan.models.table import FUNCTIONS, METHODS, REFUSALS, Invocation, function, method
+from kernelabi.scan.scopes import Instance, PythonClass
 from kernelabi.scan.values import (
     UNKNOWN,
     CValue,
@@ -57,6 +58,13 @@ def constant(dotted: str) -> type | None:
 
 def is_ctype(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, CTYPES)
+
+
+def outside(value: object) -> object:
+    """The `self` or `cls` of a Structure's own method, as ctypes sees it."""
+    if isinstance(value, Instance) and value.type.ctype:
+        return CValue(value.type.ctype)
+    return (value.ctype or value) if isinstance(value, PythonClass) else value
 
 
 def subclass(

@@ -117,6 +117,36 @@ def test_a_macro_of_the_build_is_neither_assumed_nor_ignored(folder, check):
     check(1)
 
 
+def test_a_generated_header_is_read_from_its_template(folder, check):
+    folder["f.c"] = "#include <sim/config.h>\nvoid f(real x);\nvoid g(long n);"
+    folder["use.py"] = "from ctypes import *\nlib = CDLL('x')\nlib.f(c_double())\nlib.g(c_int())"
+    assert "it needs sim/config.h" in str(check(0, notes=True))
+    folder["config.h.in"] = """
+        #cmakedefine WIDE
+        #define VERSION "@VERSION@"
+        #ifdef WIDE
+        typedef double real;
+        #else
+        typedef float real;
+        #endif
+    """
+    assert [row[2] for row in check(1)] == [4]
+    assert "depends on -DWIDE" in str(check(1, notes=True))
+
+
+def test_macros_that_exclude_each_other_are_tried_one_by_one(folder, check):
+    folder["f.c"] = """
+        #if USE_ROCM
+        void f(hipStream_t on);
+        #elif USE_CUDA
+        void f(void* on);
+        #endif
+    """
+    folder["Makefile"] = "cuda: FLAGS = -DUSE_CUDA\nrocm: FLAGS = -DUSE_ROCM"
+    folder["use.py"] = "from ctypes import *\nCDLL('x').f.argtypes = [c_float]"
+    check(1)
+
+
 def test_a_header_is_read_as_its_source_includes_it(folder, check):
     folder["api.h"] = "void f(REAL x);"
     folder["api.c"] = '#define REAL float\n#include "api.h"'
