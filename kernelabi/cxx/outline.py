@@ -131,7 +131,9 @@ def statements(text: str) -> Iterator[Statement]:
             else:
                 heads.append(at + 1)
         if is_over:
-            current.text, current.end = current.text + code[shown : at + 1], at + 1
+            text = current.text + code[shown : at + 1]
+            current.text, current.end = text.lstrip(), at + 1
+            current.start += len(text) - len(current.text)
             yield current
             current, shown = Statement(at + 1, *scopes[-1]), at + 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 import textwrap
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kernelabi.abi import causes
-from typelayout import Difference, Layout, Pointer, compare
+from typelayout import Difference, Layout, Pointer, Scalar, Struct, compare
 from typelayout.comparison import MAX_DIFFERENCES
 from typelayout.model import axes, members
 from typelayout.printing import side_by_side
@@ -71,6 +72,9 @@ def compared(host: Layout, native: Layout) -> Mismatch | None:
     """Another sign keeps every bit in its place, so alone it is only a warning."""
     if not (differences := compare(host, native)):
         return None
+    if names := _storage_that_differs(host, native):
+        listed = ", ".join(f"`{name}`" for name in names)
+        return Mismatch("note", f"plain integers stand for a struct in {listed}")
     grave = [difference for difference in differences if difference.kind != "sign"]
     severity: Severity = "error" if grave or len(differences) >= MAX_DIFFERENCES else "warning"
     first = (grave or differences)[0]
@@ -80,6 +84,25 @@ def compared(host: Layout, native: Layout) -> Mismatch | None:
         differences = compare(host, native) or differences
         grave = [difference for difference in differences if difference.kind != "sign"]
     return Mismatch(severity, reason, (host, native), grave or differences)
+
+
+def _storage_that_differs(host: Layout, native: Layout) -> list[str]:
+    """The arrays that only reserve the room of a member struct, if all else agrees.
+
+    They hold bytes, or else the struct's own integers with either sign.
+    """
+    structs = {(f.offset, f.end): f for f in native.fields if axes(f.layout)[1].fields}
+    names, fields = [], []
+    for ours in host.fields:
+        theirs, (shape, element) = structs.get((ours.offset, ours.end)), axes(ours.layout)
+        if theirs and shape and isinstance(element, Scalar) and element.kind != "float":
+            kinds = {each.kind for each in compare(ours.layout, theirs.layout)}
+            if kinds and (element.size == 1 or kinds == {"sign"}):
+                names.append(ours.name)
+                ours = dataclasses.replace(ours, layout=theirs.layout)
+        fields.append(ours)
+    is_rest_right = names and not compare(Struct(tuple(fields), host.size, host.align), native)
+    return names if is_rest_right else []
 
 
 def _pointed_to(host: Layout, native: Layout, path: str) -> tuple[Layout, Layout] | None:

@@ -7,7 +7,7 @@ where that gives two answers, neither is taken for the truth.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kernelabi.project import headers
@@ -56,6 +56,15 @@ def macros(files: Iterable[Path]) -> dict[str, list[str]]:
             options = found.setdefault(name, [])
             options += {f"-D{name}{value}"}.difference(options)
     return {name: options for name, options in found.items() if not _IS_OTHER.fullmatch(name)}
+
+
+def used_in(text: str, macros: Mapping[str, Sequence[str]]) -> set[str]:
+    """Those that the text tests, and those with a value that it mentions and never defines."""
+    conditions = " ".join(re.findall(r"(?m)^[ \t]*#[ \t]*(?:el)?if(?:\\\r?\n|.)*", text))
+    mentioned = macros.keys() & re.findall(r"\w{3,}", text)
+    valued = {name for name in mentioned if name.isupper() and "=" in macros[name][0]}
+    defined = re.findall(r"#[ \t]*define[ \t]+(\w+)", text)
+    return macros.keys() & re.findall(r"\w+", conditions) | valued.difference(defined)
 
 
 def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:

@@ -135,7 +135,7 @@ class Inventory:
 
     @functools.cached_property
     def _macros_in(self) -> Callable[[str], set[str]]:
-        return functools.cache(lambda text: self._build_macros.keys() & re.findall(r"\w+", text))
+        return functools.cache(lambda text: builds.used_in(text, self._build_macros))
 
     def _files_in(self, paths: list[Path]) -> list[Path]:
         files = (f for path in paths for f in (walk.files_in(path) if path.is_dir() else [path]))

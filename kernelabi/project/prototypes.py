@@ -1,13 +1,13 @@
 """Finds the C functions and the types that Python names, among a project's native files.
 
 The text of the files says where to look, and a compiler says what is there. Few files are compiled:
-first those that declare a name with C linkage, then others that mention one that is still missing.
+first those that declare a name with C linkage, then others that mention one that is still missing,
+and last those in which a macro makes such a name.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,34 +15,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelabi import cxx
-from kernelabi.cxx import outline
-from kernelabi.cxx.host import declarations, gcc
+from kernelabi.cxx.host import gcc
 from kernelabi.cxx.host.declarations import Declarations, Question, folded
 from kernelabi.dwarf.functions import CFunction
 from kernelabi.dwarf.library import CType
 from kernelabi.errors import Error
-from kernelabi.findings import Finding, from_error
+from kernelabi.findings import Finding
+from kernelabi.project import jobs
 from kernelabi.project.files import Project
 from kernelabi.project.headers import HEADERS, SOURCES
 from kernelabi.project.inventory import Inventory
-from typelayout.model import Record
+from kernelabi.project.jobs import Job
 
-_MOST_VALUES = 3
+Runner = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # such as `map`
+
+_MOST_VALUES = 3  # that are tried for one macro
 _MOST_SINGLE_MACROS = 8
 _USES_CUDA = re.compile(r"\b(__(device|global|host|align)__|(float|double|u?int)[234]|cuda\w+_t)\b")
-
-
-class Job(NamedTuple):
-    source: cxx.Source
-    language: gcc.Language
-    question: Question
-    generated: Mapping[str, str]
-    macros: tuple[str, ...] = ()  # guessed from the build files, and already among the options
-
-
-Answer = Declarations | Finding
-Runner = Callable[[Callable[[Job], Any], Sequence[Job]], Iterable[Any]]
 
 
 class Origin(NamedTuple):
@@ -62,6 +51,8 @@ class Natives:
 
 def declared(project: Project) -> Mapping[str, Sequence[CFunction]]:
     """Every C function of the project's sources. Raises `Error` if none of them compiles."""
+    if project.settings.sources:  # then `scan` would only add files that Python does not use
+        project = Project(dataclasses.replace(project.settings, scan=()))
     search = _Search(inventory := Inventory(project), map)
     search.read({file: Question(None) for file in inventory.native_files})
     if search.found.failures and not search.found.functions:
@@ -73,135 +64,102 @@ def declared(project: Project) -> Mapping[str, Sequence[CFunction]]:
 def find(
     inventory: Inventory, functions: Collection[str], types: Collection[str], run: Runner = map
 ) -> Natives:
-    """`types` are `folded` names. `run` may spread the work over processes."""
-    search, graph = _Search(inventory, run), inventory.include_graph
-    mentions = {
-        file: question
-        for file in inventory.native_files
-        if (question := _mentioned(graph.text(file), functions, types))
-    }
-    plain = [f for f in mentions if f.suffix == ".c" or '"C"' in graph.text(f) or mentions[f].types]
-    for files in (plain, [file for file in mentions if file not in plain]):
-        for suffixes in (HEADERS, SOURCES):
-            group = (file for file in files if file.suffix in suffixes)
-            search.read({f: search.unanswered(mentions[f], f, files is plain) for f in group})
+    """`types` are `folded` names."""
+    search, text = _Search(inventory, run), inventory.include_graph.text
+    asked = {file: jobs.mentioned(text(file), functions, types) for file in inventory.native_files}
+    likely = {f: q for f, q in asked.items() if f.suffix == ".c" or q.types or '"C"' in text(f)}
+    for suffixes in (HEADERS, SOURCES):
+        search.read(
+            {f: search.open_in(f, q) for f, q in likely.items() if q and f.suffix in suffixes}
+        )
+    for suffixes in (HEADERS, SOURCES):
+        others = (file for file in asked if file not in likely and file.suffix in suffixes)
+        search.read({file: search.open(asked[file]) for file in others})
 
-    rest = [f for f in inventory.native_files if f.suffix in SOURCES and f not in search.compiled]
-    everything = Question(frozenset(functions), frozenset(types))
-    search.skim(rest, search.unanswered(everything, None, False))
+    unexplained = Question(functions, types).keeping(lambda n: n not in search.found.obstacles)
+    rest = [file for file in asked if file.suffix in SOURCES and file not in search.compiled]
+    search.skim(rest, search.open(unexplained))
     return search.found
-
-
-def _mentioned(text: str, functions: Collection[str], types: Collection[str]) -> Question | None:
-    words = set(re.findall(r"\w+", text))
-    if words.isdisjoint(functions) and not any(folded(word) in types for word in words):
-        return None
-    statements = list(outline.statements(text))
-    called = {name for each in statements for name in each.functions() if name in functions}
-    defined = {folded(name) for each in statements for name in (*each.tags(), *each.aliases())}
-    defined = {name for name in defined if name in types}
-    return Question(frozenset(called), frozenset(defined)) if called or defined else None
 
 
 class _Search:
     def __init__(self, inventory: Inventory, run: Runner) -> None:
         self.found = Natives()
         self.compiled: set[Path] = set()
-        self._inventory, self._run = inventory, run
+        self._inventory, self._graph, self._run = inventory, inventory.include_graph, run
         self._declaring: defaultdict[str, set[Path]] = defaultdict(set)  # files, by name
 
-    def unanswered(self, question: Question, file: Path | None, for_own_sake: bool) -> Question:
-        """A file asked `for_own_sake` may be another library's, with its own use of a name."""
-        seen = {file, *self._inventory.include_graph.headers(file)} if file else set()
+    def open(self, question: Question) -> Question:
+        """The part that has no answer yet."""
+        return question.keeping(lambda name: name not in self._declaring)
 
-        def is_open(name: str) -> bool:
-            homes = self._declaring.get(name, set())
-            return seen.isdisjoint(homes) if for_own_sake else not homes
-
-        functions = frozenset(filter(is_open, question.functions or ()))
-        return Question(functions, frozenset(filter(is_open, question.types)))
+    def open_in(self, file: Path, question: Question) -> Question:
+        """The part that no header of the file has answered. It may be another library's file."""
+        seen = {file, *self._graph.headers(file)}
+        return question.keeping(lambda name: seen.isdisjoint(self._declaring.get(name, ())))
 
     def read(self, questions: Mapping[Path, Question]) -> None:
         """A header is read through a source that includes it, which may define what it needs."""
-        graph = self._inventory.include_graph
+        questions = {file: question for file, question in questions.items() if question}
         merged: dict[Path, Question] = {}
         for file, question in questions.items():
-            unit = (graph.includer(file) if file.suffix in HEADERS else None) or file
-            merged[unit] = _union(merged[unit], question) if unit in merged else question
+            unit = (self._graph.includer(file) if file.suffix in HEADERS else None) or file
+            merged[unit] = merged[unit] | question if unit in merged else question
         self._ask(merged)
         # The source may include it under an `#if`, or fail for reasons of its own.
-        alone = {f: q for f, q in questions.items() if f not in self.compiled and _asks(q)}
-        alone = {
-            f: self.unanswered(q, f, True) for f, q in alone.items() if q.functions is not None
-        }
-        self._ask(alone)
+        left = ((f, self.open_in(f, q)) for f, q in questions.items() if f not in merged)
+        self._ask({file: question for file, question in left if question})
 
     def skim(self, files: Sequence[Path], question: Question) -> None:
-        """Notes missing headers, and reads the files in which a macro makes a name that is open."""
-        jobs = [self._job(file, question) for file in files]
+        """Notes missing headers, and reads one file for each name that a macro makes."""
         chosen: dict[Path, Question] = {}
-        for file, (seen, missing) in zip(files, self._run(_skim, jobs), strict=True):
+        untaken = question.names
+        skimmed = self._run(jobs.skim, [self._job(file, question) for file in files])
+        for file, (seen, missing) in zip(files, skimmed, strict=True):
             if missing:
                 self.found.missing_headers[file] = missing
-            if seen and _asks(seen := _within(seen, question)):
-                chosen[file], question = seen, _without(question, seen)
+            chosen[file] = seen.keeping(untaken.__contains__)
+            untaken -= seen.names
         self.read(chosen)
 
     def _job(self, file: Path, question: Question, macros: Sequence[str] = ()) -> Job:
-        inventory, graph = self._inventory, self._inventory.include_graph
-        source, text = inventory.host_source(file), graph.text(file)
+        source, text = self._inventory.host_source(file), self._graph.text(file)
         language: gcc.Language = "c" if file.suffix == ".c" else "c++"
         if file.suffix in (".cu", ".cuh") or (file.suffix in HEADERS and _USES_CUDA.search(text)):
             language = "cuda"
-        if file.suffix == ".h" and '"C"' not in text and not graph.includer(file):
+        if file.suffix == ".h" and '"C"' not in text and not self._graph.includer(file):
             question = dataclasses.replace(question, any_linkage=True)
         source = dataclasses.replace(source, options=(*source.options, *macros))
-        return Job(source, language, question, inventory.generated_for(file), tuple(macros))
+        return Job(source, language, question, self._inventory.generated_for(file), tuple(macros))
 
     def _ask(self, questions: Mapping[Path, Question]) -> None:
         """Without the macros that the build may define and with all, and if need be, with each."""
-        guesses = {f: self._inventory.guessed_macros(f) for f, q in questions.items() if _asks(q)}
-        self._measure(
-            [
-                self._job(file, questions[file], macros)
-                for file, choices in guesses.items()
-                for macros in ((), *_all_at_once(choices))
-            ]
-        )
-        # They may exclude each other, as CUDA and HIP do.
-        left = {
-            f: self.unanswered(questions[f], None, False) for f in guesses if len(guesses[f]) > 1
-        }
-        self._measure(
-            [
-                self._job(file, question, [options[0]])
-                for file, question in left.items()
-                if not self.found.obstacles.keys().isdisjoint(question.functions or ())
-                for options in guesses[file][:_MOST_SINGLE_MACROS]
-            ]
-        )
+        guesses = {file: self._inventory.guessed_macros(file) for file in questions}
+        variants = [
+            [self._job(file, questions[file], macros) for macros in ((), *_all_at_once(choices))]
+            for file, choices in guesses.items()
+        ]
+        distinct = [job for each in self._run(jobs.distinct, variants) for job in each]
+        for file, answers in self._measure(distinct).items():
+            self._note_faults(file, questions[file], answers)
 
-    def _measure(self, jobs: Sequence[Job]) -> None:
-        answers: dict[Path, list[tuple[Job, Answer]]] = defaultdict(list)
-        for job, answer in zip(jobs, self._run(_answer, jobs), strict=True):
-            answers[Path(job.source.path or "")].append((job, answer))
-        for file, variants in answers.items():
-            is_again = any(job.macros for job, _ in variants[:1])
-            self.compiled.add(file)
-            read = [(job, each) for job, each in variants if isinstance(each, Declarations)]
-            for job, answer in read:
+        # They may exclude each other, as CUDA and HIP do.
+        obstacles, singles = self.found.obstacles, []
+        for file, choices in guesses.items():
+            broken = self.open(questions[file]).keeping(lambda n: "compile" in obstacles.get(n, ""))
+            if broken.functions and len(choices) > 1:
+                singles += [self._job(file, broken, c[:1]) for c in choices[:_MOST_SINGLE_MACROS]]
+        self._measure(singles)
+
+    def _measure(self, wanted: Sequence[Job]) -> dict[Path, list[Declarations | Finding]]:
+        answers = defaultdict(list)
+        for job, answer in zip(wanted, self._run(jobs.answer, wanted), strict=True):
+            file = Path(job.source.path or "")
+            answers[file].append(answer)
+            if isinstance(answer, Declarations):
                 self._note(Origin(file, job.macros), answer)
-            if is_again:  # the first attempt has said what is wrong with the file
-                continue
-            job, first = variants[0]
-            if not read and isinstance(first, Finding):
-                self.found.failures[file] = first
-                self.found.missing_headers.pop(file, None)
-                for name in (*(job.question.functions or ()), *job.question.types):
-                    if re.search(rf"(?i)\b{name}\b", job.source.text) or job.question.types:
-                        self.found.obstacles.setdefault(name, f"{file.name} does not compile")
-            elif missing := min((answer.missing_headers for _, answer in read), key=len):
-                self.found.missing_headers[file] = missing
+        self.compiled.update(answers)
+        return answers
 
     def _note(self, origin: Origin, answer: Declarations) -> None:
         found = self.found
@@ -209,88 +167,26 @@ class _Search:
         found.obstacles |= answer.obstacles
         for name, function in answer.functions.items():
             found.functions[name][origin] = function
-            self._declaring[name].add(_normal(function.file or origin.file))
+            self._declaring[name].add(Path(function.file or origin.file).resolve())
         for each in answer.types:
             found.types[folded(each.name)].setdefault(origin, []).append(each)
-            self._declaring[folded(each.name)].add(_normal(each.file or origin.file))
+            self._declaring[folded(each.name)].add(Path(each.file or origin.file).resolve())
 
-
-def _answer(job: Job) -> Answer:
-    question = job.question
-    on_device = device_types(job.source, question.types) if job.language == "cuda" else []
-    if on_device:
-        rest = set(question.types) - {folded(each.name) for each in on_device}
-        question = dataclasses.replace(question, types=rest)
-    try:
-        found = Declarations()
-        if _asks(question) or not on_device:
-            found = declarations.read(job.source, job.language, question, job.generated)
-        if job.source.path and job.source.path.endswith(".h") and found.obstacles:
-            as_c = declarations.read(job.source, "c", question, job.generated)
-            found = max(found, as_c, key=lambda each: len(each.functions) + len(each.types))
-    except (Error, OSError) as error:
-        if not on_device and not (on_device := device_types(job.source, question.types)):
-            return from_error(error, job.source.path)
-        found = Declarations(obstacles=dict.fromkeys(question.functions or (), str(error)))
-    found.types += on_device
-    return found
-
-
-def _skim(job: Job) -> tuple[Question | None, Sequence[str]]:
-    try:
-        text, missing = gcc.skim(job.source, job.language, job.generated)
-    except (Error, OSError):  # which matters only for a file that is needed, and is then reported
-        return None, ()
-    return _mentioned(text, job.question.functions or (), job.question.types), missing
-
-
-def device_types(source: cxx.Source, types: Collection[str]) -> list[CType]:
-    """The structs with these `folded` names, as kernels see them. A file must suit NVRTC."""
-    if not types:
-        return []
-    try:
-        unit = cxx.unit.prepare(source)
-        texts = {Path(unit.name): unit.body, **unit.includes.headers}
-        names = {
-            each.prefix + name: (str(file), text.count("\n", 0, text.find(name, each.start)) + 1)
-            for file, text in texts.items()
-            for each in outline.statements(text)
-            for name in (*each.tags(), *each.aliases())
-            if folded(name) in types and not each.is_template
-        }
-        backend = "nvrtc" if source.path and source.backend == "auto" else source.backend
-        answers = cxx.search(dataclasses.replace(source, backend=backend), names)
-    except Error:
-        return []
-    return [CType(n, a, *names[n]) for n, a in answers.items() if isinstance(a, Record)]
+    def _note_faults(
+        self, file: Path, question: Question, answers: Sequence[Declarations | Finding]
+    ) -> None:
+        """A file is at fault only if it is so under every set of macros."""
+        lacks = [each.missing_headers for each in answers if isinstance(each, Declarations)]
+        if lacks and all(lacks):
+            self.found.missing_headers[file] = lacks[0]
+        elif not lacks and isinstance(answers[0], Finding):
+            self.found.failures[file] = answers[0]
+            self.found.missing_headers.pop(file, None)
+            for name in question.names:
+                self.found.obstacles.setdefault(name, f"{file.name} does not compile")
 
 
 def _all_at_once(choices: Sequence[Sequence[str]]) -> list[list[str]]:
     """Every macro with its first value, then every macro with its second, and so on."""
     count = min(max(map(len, choices), default=0), _MOST_VALUES)
     return [[each[min(n, len(each) - 1)] for each in choices] for n in range(count)]
-
-
-def _asks(question: Question) -> bool:
-    return question.functions is None or bool(question.functions or question.types)
-
-
-def _within(question: Question, other: Question) -> Question:
-    functions = {*(question.functions or ())}.intersection(other.functions or ())
-    return Question(functions, {*question.types}.intersection(other.types))
-
-
-def _without(question: Question, other: Question) -> Question:
-    functions = {*(question.functions or ())}.difference(other.functions or ())
-    return Question(functions, {*question.types}.difference(other.types))
-
-
-def _union(first: Question, second: Question) -> Question:
-    if first.functions is None or second.functions is None:
-        return Question(None)
-    return Question({*first.functions, *second.functions}, {*first.types, *second.types})
-
-
-@functools.cache
-def _normal(file: str | Path) -> Path:
-    return Path(file).resolve()

@@ -9,13 +9,13 @@ from __future__ import annotations
 import dataclasses
 import pickle
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kernelabi import cache, elf
 from kernelabi.cxx import outline
 from kernelabi.cxx.host import gcc
-from kernelabi.cxx.host.pruning import Pruner
+from kernelabi.cxx.host.pruning import OutsideStatements, Pruner
 from kernelabi.cxx.outline import Statement
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import tools
@@ -35,6 +35,22 @@ class Question:
     functions: Collection[str] | None  # None asks for all
     types: Collection[str] = ()  # as `folded` gives them
     any_linkage: bool = False  # for a header that no source includes, which may be meant for C
+
+    def __bool__(self) -> bool:
+        return self.functions is None or bool(self.functions or self.types)
+
+    def keeping(self, is_kept: Callable[[str], object]) -> Question:
+        functions = frozenset(filter(is_kept, self.functions or ()))
+        return Question(functions, frozenset(filter(is_kept, self.types)))
+
+    def __or__(self, other: Question) -> Question:
+        if self.functions is None or other.functions is None:
+            return Question(None)
+        return Question({*self.functions, *other.functions}, {*self.types, *other.types})
+
+    @property
+    def names(self) -> set[str]:
+        return {*(self.functions or ()), *self.types}
 
 
 @dataclass
@@ -64,7 +80,7 @@ def read(
 ) -> Declarations:
     """Raises `CompileError` if nothing of the file can be measured."""
     unit = gcc.preprocess(source, language, generated)
-    words = set(re.findall(r"\w+", unit.own_text()))
+    words = set(re.findall(r"\w+", unit.own_text))
     functions = words if question.functions is None else words.intersection(question.functions)
     types = {word for word in words if folded(word) in question.types}
     found = Declarations()
@@ -82,8 +98,22 @@ def read(
 def _measure(
     unit: gcc.Preprocessed, functions: Collection[str], types: Collection[str], is_c: bool
 ) -> Declarations:
-    text = _EXPORT.sub("", unit.text) if unit.missing else unit.text
-    statements, found = list(outline.statements(text)), Declarations()
+    """The system's headers seldom need pruning, and cutting them up takes longer than compiling."""
+    try:
+        return _attempt(unit, unit.own_text, functions, types, is_c)
+    except OutsideStatements:
+        return _attempt(unit, unit.text, functions, types, is_c)
+
+
+def _attempt(
+    unit: gcc.Preprocessed,
+    prunable: str,
+    functions: Collection[str],
+    types: Collection[str],
+    is_c: bool,
+) -> Declarations:
+    text, prunable = (_EXPORT.sub(_spaces, t) if unit.missing else t for t in (unit.text, prunable))
+    statements, found = list(outline.statements(prunable)), Declarations()
     lines = Pruner(text, ()).line_of
     probes: dict[str, _Probe] = {}
     for index, statement in enumerate(statements):
@@ -124,6 +154,10 @@ def _measure(
     return found
 
 
+def _spaces(found: re.Match[str]) -> str:
+    return " " * len(found[0])
+
+
 def _probes(
     statement: Statement,
     index: int,
@@ -144,8 +178,9 @@ def _probes(
     tags = [(name, keyword * needs_keyword) for name in statement.tags()]
     for name, keyword in (*tags, *((name, "") for name in statement.aliases())):
         if name in types and statement.is_template:
-            reason = f"`{name}` is a template. Pair it with an instance, under `types`"
-            found.obstacles[folded(name)] = reason
+            found.obstacles[folded(name)] = (
+                "it is a template in C++. Name an instance under `types`"
+            )
         elif name in types:
             yield _Probe(name, keyword + statement.prefix + name, index, False)
 

@@ -29,7 +29,10 @@ SECONDS = 300  # for one run of the compiler
 
 _MARKER = re.compile(r'(?m)^# (\d+) "(.*)"([ \d]*)$')
 # A build writes such a header to choose between types, so nothing can be measured without it.
-_CONFIGURATION = re.compile(r"(?i)conf(ig|\.)|def(ine)?s\.|option|setting|precision")
+_CONFIGURATION = re.compile(
+    r"(?i)[./]*(\w+/)?([^/]*(config|precision)|([^/]*_)?(conf|defs|defines|options|settings))[^/]*"
+)
+_NUMBER_HEADER = r"<(cuda_(?:fp16|bf16|fp8)\.h)>"
 _STUBS = "stubs/a/b/c/d/e/f"  # room for the `..` of a missing header's name
 
 
@@ -45,12 +48,15 @@ class Preprocessed:
         start, file, first, is_system = self.markers[index]
         return file, first + line - start - 1, is_system
 
+    @functools.cached_property
     def own_text(self) -> str:
-        """What comes from the project's files, and not from the system's."""
+        """With spaces in the place of all that comes from the system's headers."""
         lines = self.text.split("\n")
         ends = [*(marker[0] for marker in self.markers[1:]), len(lines)]
-        parts = (lines[m[0] : end] for m, end in zip(self.markers, ends, strict=True) if not m[3])
-        return "\n".join(line for part in parts for line in part)
+        for (start, _, _, is_system), end in zip(self.markers, ends, strict=True):
+            if is_system:
+                lines[start:end] = (" " * len(line) for line in lines[start:end])
+        return "\n".join(lines)
 
 
 def preprocess(source: Source, language: Language, generated: Mapping[str, str]) -> Preprocessed:
@@ -60,7 +66,9 @@ def preprocess(source: Source, language: Language, generated: Mapping[str, str])
     opening = ""
     if language == "cuda":  # as nvcc would, whose own headers must not see that it is not here
         opening = "#include <cuda_runtime.h>\n"
-        opening += "#define __CUDACC__ 1\n" * bool(unit.words(r"\b__CUDACC__\b"))
+        if unit.words(r"\b__CUDACC__\b"):
+            opening += "".join(f"#include <{name}>\n" for name in unit.words(_NUMBER_HEADER))
+            opening += "#define __CUDACC__ 1\n"
     system = (f"-idirafter{each}" for each in (*_standard_folders(), *libraries.folders(unit)))
     with _preprocessor(unit, [*flags, *system], opening) as (run, stubs):
         done, missing = run("-E"), []
@@ -68,10 +76,11 @@ def preprocess(source: Source, language: Language, generated: Mapping[str, str])
             missing = _stub_missing(run("-M", "-MG").stdout, stubs, generated)
             done = run("-E")
     rejection = Rejection(done.stderr)
-    if needed := next(filter(_CONFIGURATION.search, missing), rejection.missing_header):
+    if needed := next(filter(_CONFIGURATION.fullmatch, missing), rejection.missing_header):
         raise CompileError(f"it needs {needed}, which is missing", file=unit.name)
     if done.returncode and not missing:  # an `#error` may only follow from an empty header
-        raise rejection.error()
+        file, line, words = next(iter(rejection.complaints), (unit.name, None, rejection.log))
+        raise CompileError(words, file=file, line=line)
     return _unmarked(done.stdout, tuple(flags), missing)
 
 

@@ -24,6 +24,10 @@ MAX_ROUNDS = 16
 _KEPT = re.compile(r"\n(?:[ \t]*#[ \t]*pragma[ \t]+pack\b.*)?")
 
 
+class OutsideStatements(CompileError):
+    """An error lies in none of the statements that may be removed."""
+
+
 class Pruner:
     def __init__(self, text: str, statements: Sequence[Statement]) -> None:
         self.errors: dict[int, str] = {}  # by the index of each removed statement
@@ -61,7 +65,7 @@ class Pruner:
             first = bisect.bisect_right(self._ends, start)
             for index in range(first, len(self._statements)):
                 statement = self._statements[index]
-                if not self._text[statement.start : end].strip():
+                if statement.start >= end:
                     break
                 bodies = {b[:2] for b in statement.bodies if b.start < end and start < b.end}
                 if bodies - before:
@@ -71,7 +75,7 @@ class Pruner:
                     self.errors.setdefault(index, words)
         if self._blank == before:
             words = rejection.complaints[0].words if rejection.complaints else rejection.log
-            raise CompileError(words.partition("\n")[0] or "g++ failed")
+            raise OutsideStatements(words.partition("\n")[0] or "g++ failed")
 
     def _pruned(self) -> str:
         pieces, position = [], 0

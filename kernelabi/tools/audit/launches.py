@@ -15,8 +15,8 @@ from kernelabi.dwarf.library import CType
 from kernelabi.errors import Error
 from kernelabi.findings import from_error
 from kernelabi.guard import static
-from kernelabi.project import prototypes
 from kernelabi.project.inventory import Inventory
+from kernelabi.project.jobs import device_types
 from kernelabi.project.prototypes import Natives, Origin
 from kernelabi.runtime.module import Module
 from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource
@@ -116,7 +116,7 @@ def _build(request: _Request) -> _Built:
             signatures[name] = module[name].signature
         except Error:
             signatures[name] = "its source has no such kernel"
-    return _Built(signatures, prototypes.device_types(source, request.types), headers)
+    return _Built(signatures, device_types(source, request.types), headers)
 
 
 def _compare(launch: KernelLaunch, built: Mapping[KernelSource, _Built], tally: Tally) -> None:

@@ -21,7 +21,7 @@ from kernelabi.project.prototypes import Natives, Origin
 from kernelabi.scan.facts import Mirror
 from kernelabi.tools import pairs
 from kernelabi.tools.audit import choices
-from kernelabi.tools.audit.tally import Tally
+from kernelabi.tools.audit.tally import Tally, omission
 from typelayout import Layout, LayoutError, graph
 from typelayout.model import members
 
@@ -120,6 +120,8 @@ def _findings(mirror: Mirror, host: Layout, native: CType, origin: Origin) -> li
     )
     is_for_device = is_dtype or origin.file.suffix in (".cu", ".cuh", ".py")
     if not is_for_device and (mismatch := compared(host, native.layout)):
+        if mismatch.severity == "note":
+            return [omission(mirror.name, f"all agrees, but {mismatch.reason}", mirror.place)]
         # Neither side is a device here, so the words and the fix are those of host functions.
         is_ctypes = isinstance(mirror.type, type)
         fix = fixes.struct(host, native.layout) if is_ctypes else fixes.cdef_struct(native.layout)

@@ -77,6 +77,18 @@ def test_a_type_in_a_header_is_paired_and_a_namesake_is_not(folder, check):
     ]
 
 
+def test_bytes_may_reserve_the_room_of_a_host_struct(folder, check):
+    folder["grid.h"] = "struct Map { float m[4]; }; struct Grid { Map map; int cells; };"
+    folder["grid.py"] = """
+        from ctypes import *
+        class Grid(Structure):
+            _fields_ = [("map", c_byte * 16), ("cells", c_int)]
+    """
+    assert "`map`" in check(0, notes=True)[0][3]
+    folder.edit("grid.py", "c_int", "c_float")
+    check(1)
+
+
 def test_a_c_file_is_read_as_c_for_a_named_pair(folder, check):
     folder["tag.c"] = "struct Tag { char new[sizeof('a')]; };"
     folder["host.py"] = "import numpy\nTAG = numpy.dtype([('new', 'S4')])"

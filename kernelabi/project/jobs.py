@@ -1,0 +1,132 @@
+"""The steps of the search for prototypes that run a compiler, each on one file.
+
+They take and give plain data, so that they can run in other processes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelabi import cxx
+from kernelabi.cxx import outline
+from kernelabi.cxx.host import declarations, gcc
+from kernelabi.cxx.host.declarations import Declarations, Question, folded
+from kernelabi.dwarf.library import CType
+from kernelabi.errors import Error
+from kernelabi.findings import Finding, from_error
+from typelayout.model import Record
+
+
+class Job(NamedTuple):
+    source: cxx.Source
+    language: gcc.Language
+    question: Question
+    generated: Mapping[str, str]  # the text of headers that a build would make
+    macros: tuple[str, ...] = ()  # guessed from the build files, and already among the options
+
+
+def mentioned(text: str, functions: Collection[str], types: Collection[str]) -> Question:
+    """Those of the names that the text seems to declare."""
+    words = set(re.findall(r"\w+", text))
+    if words.isdisjoint(functions) and not any(folded(word) in types for word in words):
+        return Question(())
+    statements = list(outline.statements(text))
+    called = {name for each in statements for name in each.functions() if name in functions}
+    defined = {folded(name) for each in statements for name in (*each.tags(), *each.aliases())}
+    defined = {name for name in defined if name in types}
+    return Question(frozenset(called), frozenset(defined))
+
+
+def answer(job: Job) -> Declarations | Finding:
+    """The types of a CUDA file are the device's, if NVRTC takes the file."""
+    question = job.question
+    on_device = device_types(job.source, question.types) if job.language == "cuda" else []
+    if on_device:
+        rest = set(question.types) - {folded(each.name) for each in on_device}
+        question = dataclasses.replace(question, types=rest)
+    try:
+        found = Declarations()
+        if question or not on_device:
+            found = declarations.read(job.source, job.language, question, job.generated)
+        if question.any_linkage and any("compile" in each for each in found.obstacles.values()):
+            with contextlib.suppress(Error):
+                as_c = declarations.read(job.source, "c", question, job.generated)
+                found = max(found, as_c, key=lambda each: len(each.functions) + len(each.types))
+    except (Error, OSError) as error:
+        if not on_device and not (on_device := device_types(job.source, question.types)):
+            return from_error(error, job.source.path)
+        found = Declarations(obstacles=dict.fromkeys(question.functions or (), str(error)))
+    found.types += on_device
+    return found
+
+
+def distinct(variants: Sequence[Job]) -> Sequence[Job]:
+    """Leaves out those whose macros change nothing on which the answer depends."""
+    if len(variants) == 1:
+        return variants
+    kept: dict[tuple[str, ...], Job] = {}
+    try:
+        for job in variants:
+            text = gcc.skim(job.source, job.language, job.generated)[0]
+            kept.setdefault(_essence(text, job.question), job)
+    except (Error, OSError):
+        return variants
+    return list(kept.values())
+
+
+def _essence(text: str, question: Question) -> tuple[str, ...]:
+    """The statements that declare what is asked, and those that declare the words in these."""
+    declaring, asked = defaultdict(list), []
+    for each in outline.statements(text):
+        types = {*each.tags(), *each.aliases()}
+        whole = text[each.start : each.end] if types or not each.bodies else each.text
+        constants = re.findall(r"(\w+)\s*=", each.text.partition("(")[0])
+        if "enum" in each.text.split():
+            constants = re.findall(r"[{,]\s*(\w+)", whole)
+        for name in {*types, *constants}:
+            declaring[name].append(whole)
+        functions = each.functions()
+        is_asked = functions and (
+            question.functions is None or any(f in question.functions for f in functions)
+        )
+        if is_asked or any(folded(name) in question.types for name in types):
+            asked.append(whole)
+    for whole in asked:
+        asked += [more for word in re.findall(r"\w+", whole) for more in declaring.pop(word, ())]
+    return (*asked, *re.findall(r"#\s*pragma\s+pack.*", text))
+
+
+def skim(job: Job) -> tuple[Question, Sequence[str]]:
+    """What a file seems to declare once its macros are expanded, and the headers that it lacks."""
+    try:
+        text, missing = gcc.skim(job.source, job.language, job.generated)
+    except (Error, OSError):  # which matters only for a file that is needed, and is then reported
+        return Question(()), ()
+    return mentioned(text, job.question.functions or (), job.question.types), missing
+
+
+def device_types(source: cxx.Source, types: Collection[str]) -> list[CType]:
+    """The structs with these `folded` names, as kernels see them. A file must suit NVRTC."""
+    if not types:
+        return []
+    try:
+        unit = cxx.unit.prepare(source)
+        texts = {Path(unit.name): unit.body, **unit.includes.headers}
+        names = {
+            each.prefix + name: (str(file), text.count("\n", 0, text.find(name, each.start)) + 1)
+            for file, text in texts.items()
+            for each in outline.statements(text)
+            for name in (*each.tags(), *each.aliases())
+            if folded(name) in types and not each.is_template
+        }
+        backend = "nvrtc" if source.path and source.backend == "auto" else source.backend
+        answers = cxx.search(dataclasses.replace(source, backend=backend), names)
+    except Error:
+        return []
+    return [CType(n, a, *names[n]) for n, a in answers.items() if isinstance(a, Record)]
