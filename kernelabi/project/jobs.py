@@ -38,6 +38,8 @@ def mentioned(text: str, functions: Collection[str], types: Collection[str]) -> 
         return Question(())
     statements = list(outline.statements(text))
     called = {name for each in statements for name in each.functions() if name in functions}
+    if called:  # an `#if` may unbalance the braces, and hide the others from this guess
+        called = words.intersection(functions)
     defined = {folded(name) for each in statements for name in (*each.tags(), *each.aliases())}
     defined = {name for name in defined if name in types}
     return Question(frozenset(called), frozenset(defined))

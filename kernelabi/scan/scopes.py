@@ -79,7 +79,7 @@ class PythonModule(Handle):
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Handle):
     """The result of `from module import name`, which is looked up only if it is used."""
 
     module: object

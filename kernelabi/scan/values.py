@@ -125,6 +125,8 @@ def join(first: object, second: object) -> object:
     for one, other in ((first, second), (second, first)):
         if isinstance(one, Handle | External) and other is None:
             return one
+        if isinstance(one, External) and (one.name, other) == ("cupy", External("numpy")):
+            return one  # numpy takes its place only where nothing is launched
         if isinstance(one, SharedLibrary) and isinstance(other, SharedLibrary | Unknown):
             more = other.stems if isinstance(other, SharedLibrary) else frozenset()
             return SharedLibrary(one.stems | more)

@@ -71,6 +71,16 @@ def test_a_structure_passes_itself(scan):
     assert facts.calls[0].arguments == (CValue(facts.mirrors[0].type, by_reference=True),)
 
 
+def test_cupy_is_followed_where_numpy_may_take_its_place(scan):
+    facts = scan("""
+        import cupy as xp
+        if input():
+            import numpy as xp
+        xp.RawKernel("// source", "k")((1,), (1,), ())
+    """)
+    assert [launch.kernel.name for launch in facts.launches] == ["k"]
+
+
 def test_only_the_projects_own_files_are_read(scan, tmp_path):
     (tmp_path.parent / "outside.cu").write_text("secret")
     facts = scan(

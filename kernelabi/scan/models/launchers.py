@@ -16,6 +16,7 @@ from kernelabi.scan.values import (
     Elements,
     Handle,
     Text,
+    Unknown,
     as_template,
     items_of,
     place_of,
@@ -104,6 +105,12 @@ def _compile(module: Compiled, call: Invocation) -> object:
 @method(Compiled, "get_function", "get_kernel")
 def _get_function(module: Compiled, call: Invocation) -> object:
     return _kernel(module, call.get(0, "name"))
+
+
+@method(Unknown, "get_function")
+def _get_from_unknown(module: Unknown, call: Invocation) -> object:
+    """Its launches cannot be compared, but they are listed."""
+    return _kernel(Compiled("cupy", None), call.get(0, "name"))
 
 
 def _kernel(module: Compiled, name: object) -> RawKernel:

@@ -122,6 +122,12 @@ def _substitute(template: string.Template, call: Invocation) -> object:
     return operators.placed(template.safe_substitute(words), template.template)
 
 
+@function("unittest.mock.Mock", "unittest.mock.MagicMock")
+def _mock(call: Invocation) -> object:
+    """Like None, it only holds the place of what a machine without a GPU lacks."""
+    return None
+
+
 @function("builtins.len")
 def _len(call: Invocation) -> object:
     return Number(int) if (items := items_of(call[0])) is None else len(items)
