@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernelabi.cxx.source import Source
@@ -13,6 +13,8 @@ from kernelabi.project.files import Project, is_binary, is_ptx, is_python
 from kernelabi.tools import changes, lockfile, output, places
 from kernelabi.tools.lockfile import Table
 from kernelabi.tools.survey import Surveys, contents, of_project
+
+_Side = dict[str, tuple[Table, Source | None]]  # of a diff, by file; a lockfile has no source
 
 
 def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
@@ -68,7 +70,7 @@ def check(project: Project, surveys: Surveys) -> Iterator[Finding]:
 
 def diff(project: Project) -> tuple[list[Finding], str]:
     """The project names the old file and the new. Only a change that breaks callers is an error."""
-    sides: list[Mapping[str, tuple[Table, Source | None]]] = []
+    sides: list[_Side] = []
     unknowns: list[Finding] = []
     are_folders = all(Path(name).is_dir() for name in project.named)
     locks = [Path(name) for name in project.named if name.endswith(".lock")]
@@ -91,8 +93,10 @@ def diff(project: Project) -> tuple[list[Finding], str]:
         old = dict(zip(new, old.values(), strict=True))
     elif len(new) == 1 and new.keys() <= old.keys() and not project.named[1].endswith(".lock"):
         old = {key: old[key] for key in new}
-    if not any(table for side in sides for table, _ in side.values()):
-        raise Failure("There is nothing to compare: neither side has a kernel, variable or type.")
+    unknowns += _drop_functions_beside_sources(old, new)
+    if not any(table for side in (old, new) for table, _ in side.values()):
+        nothing = "There is nothing to compare: neither side has a kernel, variable or type."
+        raise Failure(" ".join([nothing, *(each.message for each in unknowns)]))
     found: list[Finding] = []
     is_partial = False
     for key in sorted({*old, *new}):
@@ -107,6 +111,18 @@ def diff(project: Project) -> tuple[list[Finding], str]:
     if unknowns or is_partial:
         verdict += ", as far as the types are known"
     return [*unknowns, *found], f"{verdict}."
+
+
+def _drop_functions_beside_sources(old: _Side, new: _Side) -> Iterator[Finding]:
+    """A source's interface has no C functions, so a library's would all seem new, or gone."""
+    for key in sorted(old.keys() & new.keys()):
+        for side, (_, other) in ((old, new[key]), (new, old[key])):
+            table, source = side[key]
+            if other and not is_binary(other) and "functions" in table:
+                rest = dataclasses.replace(lockfile.decode(table, Path(key)), functions={})
+                side[key] = lockfile.encode(rest), source
+                message = "To compare C functions, build the source into a library with -g."
+                yield Finding("warning", "undescribed", message, other.path)
 
 
 def _unknowns(surveys: Surveys) -> list[Finding]:

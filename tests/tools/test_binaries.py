@@ -150,6 +150,12 @@ def test_diff_says_whether_a_librarys_callers_break(folder, gcc, old, new, words
     assert words in folder.run(f"diff {SAMPLE / 'library.lock'} new.so", int(breaks))
 
 
+def test_a_librarys_functions_are_neither_new_nor_gone_beside_a_source(folder, gcc):
+    gcc("lib.so", "int twice(int n) { return 2 * n; }")
+    for sides in ("library.c lib.so", "lib.so library.c"):
+        assert "build the source into a library" in folder.run(f"diff {sides}", 2)
+
+
 def test_a_struct_that_no_header_defines_is_the_librarys_own_business(folder, gcc):
     folder["api.h"] = "typedef struct Handle Handle;"
     text = '#include "api.h"\nstruct Handle { int n; };\nint count(Handle* h) { return h->n; }'
