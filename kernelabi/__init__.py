@@ -1,7 +1,7 @@
 """CUDA launches whose arguments are checked against the device compiler's own layouts.
 
 The names in `__all__` are the public interface. Each loads on first use, which keeps the import
-cheap.
+cheap. PYTEST_DONT_REWRITE keeps pytest from warning where this was imported before its plugin.
 """
 
 from __future__ import annotations

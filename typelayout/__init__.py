@@ -5,6 +5,8 @@ reading, *_reader               from a host type to a layout
 graph, hashing, serialization   its canonical form, hash and JSON
 comparison and its parts        whether the device may read the host's bytes
 *_writer, source, printing      from a layout to a dtype, a ctypes class, C and text
+
+PYTEST_DONT_REWRITE, since it is installed beside kernelabi's plugin for pytest.
 """
 
 from typelayout.c_writer import to_c

@@ -5,7 +5,12 @@ from __future__ import annotations
 import pytest
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest would rewrite the assertions of all that is installed beside a plugin, and so compile
+    # each of our modules anew. It has no public way to decline.
+    rewritten: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
+    rewritten.difference_update({"kernelabi", "typelayout"})
+
     option = parser.getgroup("kernelabi").addoption
     option(
         "--kernelabi",

@@ -46,6 +46,21 @@ def test_the_wheel_has_every_stub(wheel):
     assert (wheel / "kernelabi/py.typed").exists()
 
 
+def test_the_wheel_has_every_header(wheel):
+    def headers(root):
+        return {file.relative_to(root) for file in root.glob("kernelabi/*/include/**/*.*")}
+
+    assert headers(wheel) == headers(HERE.parents[1]) != set()
+
+
+def test_pytest_leaves_the_modules_of_the_wheel_alone(run, tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import typelayout.model as m, kernelabi.errors as e\n"
+        "def test(): assert '@py_builtins' not in vars(m) | vars(e)"
+    )
+    assert "1 passed" in run("pytest", "-q")
+
+
 @pytest.mark.parametrize("checker", [["mypy"], ["pyright", "--pythonpath", sys.executable]])
 def test_the_install_for_development_has_them_too(checker, run, tmp_path):
     (tmp_path / "program.py").write_text("import kernelabi as ka\nreveal_type(ka.warp.ballot(1))")
