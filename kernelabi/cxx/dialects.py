@@ -22,6 +22,7 @@ BUNDLED_HEADERS = Path(__file__).with_name("include")
 OLD_STANDARD = re.compile(r"\s*--?std[= ]c\+\+(03|11|14)\s*")
 
 _LIKE_NVCC = ("-include", "kernelabi/nvcc_prelude.h")
+_OLD_GPU = re.compile(r"\b(sm|compute)_(?:[1-6]\d|7[0-2])\b")
 _FLUSHING = re.compile(r"\s*--?ftz\b")
 _CUCOMPLEX = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<cuComplex\.h>", re.MULTILINE)
 
@@ -77,5 +78,9 @@ def installed_cupy_headers() -> tuple[str, ...]:
 
 
 def _modern(options: Iterable[str]) -> tuple[str, ...]:
-    """C++17 in the place of an older standard. Kernels miss only its keyword `register`."""
-    return tuple("-Dregister=" if OLD_STANDARD.fullmatch(each) else each for each in options)
+    """The oldest standard and GPU that CUDA 13 has, in the place of older ones.
+
+    Kernels miss only the keyword `register`.
+    """
+    options = ("-Dregister=" if OLD_STANDARD.fullmatch(each) else each for each in options)
+    return tuple(_OLD_GPU.sub(r"\1_75", each) for each in options)

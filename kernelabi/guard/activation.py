@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import os
 import pkgutil
@@ -40,7 +41,7 @@ def guarding(options: Options) -> Iterator[Session]:
         if _sessions:
             session = _sessions[0]
         else:
-            session = Session(options, settings.load(), options.sanitize or not _uses_gpu())
+            session = _new_session(options)
             _installed.enter_context(_hooked(session))
         _sessions.append(session)
     try:
@@ -80,10 +81,12 @@ def _hooked(session: Session, folder: str | None = None) -> Iterator[None]:
         yield
 
 
-def _uses_gpu() -> bool:
-    if chosen := os.environ.get("KERNELABI_DEVICE"):
-        return not chosen.startswith("cpu")
-    return _has_gpu()
+def _new_session(options: Options) -> Session:
+    device = os.environ.get("KERNELABI_DEVICE", "")
+    if device == "cpu+sanitize":
+        options = dataclasses.replace(options, sanitize=True)
+    on_cpu = options.sanitize or device == "cpu" or (not device and not _has_gpu())
+    return Session(options, settings.load(), uses_stand_ins=on_cpu)
 
 
 @functools.cache

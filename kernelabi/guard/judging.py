@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +28,11 @@ from kernelabi.abi.waiver import reinterpret
 from kernelabi.guard import packing, sending, strides
 from kernelabi.guard.sending import Sent
 from typelayout import Enum, Layout, Pointer, Scalar
+from typelayout.printing import spell
 from typelayout.source import dtype_source
+
+_BYTE = host_layout(np.dtype(np.uint8))
+_VECTOR = re.compile(r"[a-z]+[1-4]|complex<\w+>")  # numbers, for which bytes are a wrong dtype
 
 
 class Library(NamedTuple):
@@ -115,7 +120,7 @@ class _Reading:
             return self._gap(site, f"cannot be compared: {reason}")
         try:
             if isinstance(kind.layout, Pointer):
-                return self._for_pointer(sent, kind, site)
+                return self._for_pointer(sent, kind, kind.layout.target, site)
             if sent.array is not None:
                 return self._array_for_value(sent, kind.layout, site)
             if isinstance(kind.layout, Scalar | Enum):
@@ -124,10 +129,12 @@ class _Reading:
         except typelayout.LayoutError as error:
             raise matching.no_plain_bytes(error, site) from None
 
-    def _for_pointer(self, sent: Sent, kind: Kind, site: Site) -> object:
+    def _for_pointer(self, sent: Sent, kind: Kind, target: Layout, site: Site) -> object:
         if (view := view_sent(sent)) and isinstance(kind, RawPointer):
             if not view.is_contiguous():
                 strides.check(view, self._neighbours, site)
+            if _are_bytes_of(view, target):
+                return self._gap(site, "is an array of plain bytes, so only its size was compared")
             return _DenseArray(view)
         if _may_be_address(sent):
             address = int.from_bytes(sent.data, "little")  # on the caller's word
@@ -200,6 +207,8 @@ class _Reading:
         dtype = number_dtype(device)
         if self.format is not None:
             return Fix(f"Give it `{dtype.char}` in the format.")
+        if self.library is PYCUDA and dtype.kind == "b":  # which it cannot send
+            dtype = np.dtype(np.uint8)
         name = dtype_source(dtype)
         return Fix(f"Pass it as `{name}`.", f"{name}({site.variable})")
 
@@ -273,6 +282,14 @@ def _is_raw(value: np.ndarray[Any, Any]) -> bool:
     dtype = value.dtype
     is_bytes = dtype.kind in "SV" and not dtype.names and dtype.isbuiltin != 2
     return is_bytes or (dtype == np.uint8 and value.ndim == 1)
+
+
+def _are_bytes_of(view: ArrayView, device: Layout) -> bool:
+    """CuPy long had no structured dtypes, so programs view their records as bytes."""
+    is_struct = bool(device.fields) and not _holds_bytes(device)
+    if not is_struct or _VECTOR.fullmatch(spell(device)) or view.element != _BYTE:
+        return False
+    return bool(view.shape) and view.shape[-1] % device.size == 0 and view.is_contiguous()
 
 
 def _holds_bytes(device: Layout) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -110,7 +111,8 @@ class GuardedKernel:
             else:
                 sent = sending.by_pycuda_format(self._format, arguments)
         except _REFUSALS as error:  # the library goes on to raise its own error
-            session.unverified(name, f"{library.name} has no way to send an argument.\n{error}")
+            what = self._unsendable(signature, arguments)
+            session.unverified(name, f"{library.name} has no way to send {what}.\n{error}")
             return
         try:
             warnings, gaps = judging.judge(signature, library, sent, self._format)
@@ -125,3 +127,15 @@ class GuardedKernel:
         session.verified[LAUNCHES] += 1
         self._plans.learn(arguments, sent)
         self.fits = self._plans.fit
+
+    def _unsendable(self, signature: Signature, arguments: Sequence[Any]) -> str:
+        """The library's own error does not say which parameter it means."""
+        if self._format is not None:
+            return f'these arguments in the format "{self._format}"'
+        with contextlib.suppress(TypeError):  # they may be no sequence at all
+            for parameter, argument in zip(signature.parameters, arguments, strict=False):
+                try:
+                    self._library.send([argument])
+                except _REFUSALS:
+                    return f"this `{type(argument).__name__}` for `{parameter.name}`"
+        return "these arguments"

@@ -111,8 +111,6 @@ class Libraries:
             return Lookup((), loaded.path.name, declared)
         if functions := next(filter(None, map(declared.get, symbols)), None):
             return Lookup(functions)
-        if _is_installed(loaded.path):
-            return Lookup()
         sources = "name its sources in `sources` of [tool.kernelabi]"
         if loaded.is_deleted:
             reason = f"Its file was deleted or replaced after it was loaded. Keep it, or {sources}."
@@ -165,9 +163,3 @@ def _is_foreign(path: Path) -> bool:
     is_system &= not _INSTALLED.intersection(path.parts)
     is_system |= not path.is_absolute()  # the kernel's own, which is no file
     return is_system or is_python or path.name.startswith(("libpython", "libllvmlite"))
-
-
-def _is_installed(path: Path) -> bool:
-    """Whether it came with a package, so that the user cannot be asked to build it otherwise."""
-    folders = (Path(prefix, "lib").resolve() for prefix in (sys.prefix, sys.base_prefix))
-    return bool(_INSTALLED.intersection(path.parts)) or any(map(path.is_relative_to, folders))

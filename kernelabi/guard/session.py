@@ -11,7 +11,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, MutableSequence, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 
 from kernelabi.errors import AbiError, AbiWarning, DeviceFault
@@ -20,6 +20,7 @@ from kernelabi.project.settings import Settings
 
 LAUNCHES, CALLS = range(2)  # the places in `Session.verified`
 
+_MOST_REPEATS = 3  # lines that are listed for one wrong struct
 _PACKAGE = __file__.rsplit(os.sep, 2)[0] + os.sep
 
 
@@ -39,6 +40,7 @@ class Session:
         self.verified: MutableSequence[int] = [0, 0]
         self.listener: Callable[[Finding], None] | None = None  # is told of each new finding
         self._findings: dict[tuple[object, ...], Finding] = {}
+        self._lines_by_struct: dict[tuple[str, ...], dict[tuple[object, ...], Finding]] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -50,9 +52,21 @@ class Session:
         __tracebackhide__ = True
         finding = _at_caller("error", rule, str(error), subject)
         if not self._is_waived(finding):
-            self.add(finding)
+            self.add(self._unless_repeated(finding, error))
             if not self.options.keep_going:
                 raise error.with_traceback(None) from None
+
+    def _unless_repeated(self, finding: Finding, error: AbiError) -> Finding:
+        """One wrong struct may be passed at every line of a binding, and is mended in one place."""
+        members = tuple(str(each) for each in error.differences if each.path)
+        if not members:
+            return finding
+        lines = self._lines_by_struct.setdefault(members, {})
+        if len(lines) < _MOST_REPEATS or (finding.file, finding.line) in lines:
+            lines[finding.file, finding.line] = finding
+            return finding
+        message = "Calls at further lines have the same mismatch, and are not listed."
+        return replace(next(iter(lines.values())), severity="note", message=message)
 
     def fault(self, fault: DeviceFault, subject: str) -> None:
         """Record what the CPU device found in a kernel, in case the program catches it."""

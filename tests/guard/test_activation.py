@@ -38,6 +38,21 @@ def test_an_inner_block_shares_the_session_and_leaves_it_standing():
         assert outer.findings and not later.findings
 
 
+def test_a_later_block_covers_what_an_earlier_one_imported():
+    with ka.guard():
+        kernel = pytest.importorskip("cupy").RawKernel(KERNEL, "k")
+    with ka.guard(), pytest.raises(ka.AbiError):
+        kernel((1,), (1,), (0.5,))
+
+
+def test_the_environment_can_ask_for_the_sanitizer(monkeypatch):
+    monkeypatch.setenv("KERNELABI_DEVICE", "cpu+sanitize")
+    with ka.guard(), pytest.raises(ka.DeviceFault, match="uninitiali"):
+        cupy = importlib.import_module("cupy")
+        kernel = cupy.RawKernel('extern "C" __global__ void k(int* x) { *x += 1; }', "k")
+        kernel((1,), (1,), (cupy.empty(1, "i4"),))
+
+
 def test_a_waived_kernel_is_launched(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nwaive = [{ name = "k" }]')
     monkeypatch.chdir(tmp_path)

@@ -239,6 +239,12 @@ def test_keeping_going_records_each_line_and_counts_none(lib):
     assert session.verified[CALLS] == 0
 
 
+def test_one_wrong_struct_is_listed_at_only_a_few_lines(lib):
+    with guarding(Options(keep_going=True)) as session:
+        exec("lib.total(c.byref(Wrong()))\n" * 60)
+    assert [finding.severity for finding in session.findings] == ["error"] * 3 + ["note"]
+
+
 def test_what_cannot_be_compared_is_listed_and_not_counted(lib):
     class Number:
         __hash__ = None
@@ -262,14 +268,13 @@ def test_the_system_and_python_are_left_alone():
 
 
 def test_a_library_without_dwarf_is_listed_with_the_fix(tmp_path):
-    lib = c.CDLL(build(tmp_path / "libbare.so", SOURCE, "-s"))
+    (tmp_path / "site-packages").mkdir()
+    lib = c.CDLL(build(tmp_path / "site-packages/libbare.so", SOURCE, "-s"))
     with ka.guard() as session:
         assert lib.twice(2) == 4
     (finding,) = session.findings
-    assert (finding.severity, finding.subject) == (
-        "note",
-        "libbare.so",
-    ) and "`-g`" in finding.message
+    assert (finding.severity, finding.subject) == ("note", "libbare.so")
+    assert "`-g`" in finding.message
 
 
 def test_without_dwarf_a_call_must_fit_one_declaration_of_the_sources(tmp_path, monkeypatch):

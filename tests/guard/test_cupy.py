@@ -108,6 +108,8 @@ def test_what_arrives_intact_is_accepted(cp, session, parameter, code):
         ("floats", "7", "not a multiple of 4"),
         ("float4s", "cp.empty(9, 'f4')[1:]", "16-byte boundary"),
         ("pairs", "cp.empty(3, SWAPPED)", "count"),
+        ("pairs", "cp.empty(12, 'u1')", "uint8"),
+        ("float4s", "cp.empty(16, 'u1')", "uint8"),
         ("View", "cp.empty(3, 'f4')", "1-D array"),
         ("View", "cp.empty((3, 4), 'i4')", "int32"),
     ],
@@ -168,10 +170,16 @@ def test_a_template_is_verified_as_it_was_instantiated(cp):
         fill(*ONE, (cp.empty(1, "f4"),))
 
 
-def test_cupy_refuses_a_numpy_array_in_its_own_words(cp):
+def test_records_viewed_as_bytes_are_listed_as_unverified(cp, session):
+    kernel(cp, "takes_pairs")(*ONE, (cp.empty(2 * PAIR.itemsize, "u1"),))
+    assert session.summary() == "Verified nothing. Not verified: takes_pairs."
+
+
+def test_cupy_refuses_a_numpy_array_in_its_own_words(cp, session):
     with pytest.raises(TypeError, match=r"numpy\.ndarray") as caught:
         kernel(cp, "takes_floats")(*ONE, (np.zeros(3, "f4"),))
     assert not isinstance(caught.value, ka.AbiError)
+    assert "no way to send this `ndarray` for `x`" in session.findings[0].message
 
 
 @pytest.mark.runs_kernels

@@ -74,6 +74,7 @@ class LoadedKernel:
 
         `values` are the bytes for each parameter. `sent` lets a fault name the arrays.
         """
+        __tracebackhide__ = True
         cpu, signature = memory.cpu(), self._entry.signature
         try:
             config = LaunchConfig(grid, block, None, shared_bytes)

@@ -103,3 +103,10 @@ def test_a_pitched_copy(drv):
     copy(aligned=True)
     drv.memcpy_dtoh(back, device)
     assert back[:, :3].tolist() == host.tolist()
+
+
+def test_a_source_for_a_gpu_that_cuda_has_dropped_still_compiles(drv):
+    from pycuda.compiler import SourceModule
+
+    module = SourceModule("__global__ void k() {}", options=["-arch=sm_61"])
+    assert module.get_function("k").ptx_version == 80

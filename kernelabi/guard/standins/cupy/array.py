@@ -24,9 +24,11 @@ from kernelabi.guard.standins.memory import Host
 from kernelabi.guard.standins.missing import missing
 
 _SCALARS = (bool, int, float, complex, np.generic)
-_METHODS = """all any argmax argmin argpartition byteswap choose clip compress conj conjugate
-    cumprod cumsum diagonal flatten max mean min nonzero prod ravel repeat reshape round
-    searchsorted squeeze std sum swapaxes trace transpose var view"""
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_METHODS = """all any argmax argmin argpartition byteswap compress conj conjugate cumprod cumsum
+    diagonal flatten max mean min nonzero prod ravel repeat reshape round squeeze std sum swapaxes
+    trace transpose var view"""
+_METHODS_OF_ARRAYS = {"choose": 2, "clip": 3, "dot": 2, "searchsorted": 2}  # and how many
 _ON_THE_HOST = """__bool__ __complex__ __float__ __int__ __len__ __format__ __repr__
     __str__ item tobytes tofile tolist"""
 _WITHOUT_STAND_IN = "__dlpack__ cstruct dump dumps mdspan reduced_view scatter_add toDlpack"
@@ -193,9 +195,6 @@ class ndarray(NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, ...]:
         return copied, (self.get(order="A"), True)
 
-    def dot(self, b: ndarray, out: ndarray | None = None) -> Any:
-        return lift(np.dot, arrays=2)(self, b, out=out)
-
     def take(self, indices: Any, axis: int | None = None, out: ndarray | None = None) -> Any:
         return lift(np.take)(self, indices, axis, out=out, mode="wrap")
 
@@ -223,6 +222,8 @@ class ndarray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(_has_own_ufuncs(each) for each in inputs):
             return NotImplemented
+        if function in _COMPARISONS:  # for which numpy turns its scalars into arrays
+            inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)
         return getattr(ufunc(function), method)(*inputs, **options)
 
     def __array_function__(
@@ -264,8 +265,7 @@ class ufunc:
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
         for operand in operands[: self.nin]:
-            is_scalar = isinstance(operand, _SCALARS) or getattr(operand, "shape", None) == ()
-            if not is_scalar and not isinstance(operand, ndarray):
+            if not isinstance(operand, (ndarray, *_SCALARS)):
                 raise TypeError(f"Unsupported type {type(operand)}")
         if outputs := operands[self.nin :]:
             options["out"] = outputs
@@ -290,7 +290,8 @@ def lift(
 
     def lifted(*args: Any, **kwargs: Any) -> Any:
         outputs = [kwargs.get("out"), kwargs.get("output"), args[0] if in_place else None]
-        _refuse_host_arrays([*args[:arrays], *outputs])
+        operands = conventions.operands(function, kwargs) if arrays else ()
+        _refuse_host_arrays([*args[:arrays], *operands, *outputs])
         given = list(_device_arrays([*args, *kwargs.values()]))
         with np.errstate(all="ignore"):  # a GPU reports none
             result = function(*on_host(args), **{k: on_host(v) for k, v in kwargs.items()})
@@ -369,8 +370,8 @@ def _of_the_host(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: getattr(self._host, name)(*args, **kwargs)
 
 
-for _name in _METHODS.split():
-    setattr(ndarray, _name, lift(getattr(np.ndarray, _name)))
+for _name, _arrays in (dict.fromkeys(_METHODS.split(), 1) | _METHODS_OF_ARRAYS).items():
+    setattr(ndarray, _name, lift(getattr(np.ndarray, _name), arrays=_arrays))
 for _name in _ON_THE_HOST.split():
     setattr(ndarray, _name, _of_the_host(_name))
 for _name in _WITHOUT_STAND_IN.split():

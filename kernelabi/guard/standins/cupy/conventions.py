@@ -1,14 +1,16 @@
-"""Which shapes, types and indices CuPy takes, and what numpy is given for them."""
+"""Which shapes, types, keywords and indices CuPy takes, and what numpy is given for them."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 _NUMBERS = "?bhilqBHILQefdFD"
+_OPERANDS = ("a_min", "a_max", "min", "max", "weights", "input", "in1", "in2")
+_REDUCTIONS = "all amax amin any max mean min prod std sum var"
 
 
 def shape(given: Any) -> tuple[int, ...]:
@@ -24,6 +26,14 @@ def dtype(given: Any) -> np.dtype[Any]:
     if not (is_bytes or found.char in _NUMBERS) or found.hasobject or not found.isnative:
         raise ValueError(f"Unsupported dtype {found}")
     return found
+
+
+def operands(function: Any, keywords: Mapping[str, object]) -> list[object]:
+    """Those of a call's keywords that CuPy wants on the device."""
+    for name in keywords.keys() & {"initial", "where"}:
+        if getattr(function, "__name__", None) in _REDUCTIONS.split():
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
+    return [keywords[name] for name in _OPERANDS if name in keywords]
 
 
 def index(given: Any, shape: Sequence[int]) -> Any:

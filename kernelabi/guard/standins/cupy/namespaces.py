@@ -73,6 +73,8 @@ _ARRAYS = {
         take_along_axis tensordot trapezoid trapz union1d vdot""",
     3: "clip interp meshgrid putmask where",
 }
+_SCIPY_OF_TWO_ARRAYS = """convolve convolve1d convolve2d correlate correlate1d correlate2d
+    fftconvolve oaconvolve"""
 _IN_PLACE = "copyto fill_diagonal place put put_along_axis putmask"
 _KEEPING_ORDER = "asfortranarray copy require"
 
@@ -151,6 +153,8 @@ def from_scipy(module: str, name: str) -> Any:
         return ufunc(value)
     if not callable(value) or isinstance(value, type):
         raise KeyError(name)
+    if name in _SCIPY_OF_TWO_ARRAYS.split():
+        return lift(value, arrays=2)
     # Filters and windows are designed from plain numbers.
     takes_numbers = "signal" in module or name in _ARRAYS[0].split()
     return lift(value, arrays=0 if takes_numbers else 1)

@@ -58,6 +58,7 @@ class Function:
         stream: streams.Stream | None = None,
         enable_cooperative_groups: bool = False,
     ) -> None:
+        __tracebackhide__ = True
         _require(tuple, grid=grid, block=block)
         if stream is not None and not hasattr(stream, "ptr"):
             raise AttributeError(f"{type(stream).__name__!r} object has no attribute 'ptr'")

@@ -83,6 +83,8 @@ def ones_like(a: Any, *args: Any, **options: Any) -> ndarray:
 
 
 def _filled(array: ndarray, value: Any) -> ndarray:
+    if isinstance(value, np.ndarray) and value.size != 1:
+        raise ValueError("non-scalar numpy.ndarray cannot be used for copyto")
     array._assign(..., np.asarray(on_host(value)))
     return array
 
