@@ -1,6 +1,7 @@
 """Pointers, structs and callbacks, in ctypes and cffi."""
 
 import ctypes as c
+import itertools
 import textwrap
 import types
 from ctypes import POINTER
@@ -158,8 +159,10 @@ ARGTYPES = {
 
 
 @pytest.mark.parametrize(
-    ("expected", "name", "argtype"), [(key, *row) for key, rows in ARGTYPES.items() for row in rows]
-)
+    ("expected", "name", "argtype"),
+    [(key, *row) for key, rows in ARGTYPES.items() for row in rows],
+    ids=itertools.count(),
+)  # the name of an ndpointer has an address in it
 def test_argtypes(native, expected, name, argtype):
     assert severity(ffi.check_argtypes(native.described(name), [argtype])) == expected
 
