@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 from kernelabi.errors import Error
-from kernelabi.findings import Failure
-from kernelabi.guard import activation
+from kernelabi.findings import Failure, Finding, shown
+from kernelabi.guard import activation, children, patching
 from kernelabi.guard.session import Options, Session
 from kernelabi.tools import reports
 
@@ -46,16 +46,31 @@ def run(
     if file and not is_module and file.resolve() == Path(command[0]).resolve():
         raise Failure("The output would replace the input.", file)
     process, folder, output, errors = os.getpid(), Path.cwd(), sys.stdout, sys.stderr
-    with activation.guarding(options) as session:
-        status = _run_to_its_end(command, is_module, session)
-    if os.getpid() != process:  # a forked child that ran on to the end of the program
-        return status
-    with contextlib.suppress(AttributeError, OSError, ValueError):  # the program may have closed it
-        sys.stdout.flush()
-    os.chdir(folder)
-    with contextlib.redirect_stdout(errors):  # standard output is the program's
-        found = report(session, format, file, output)
-    return status or found
+
+    def conclude(status: int) -> int:
+        if os.getpid() != process:  # a forked child leaves the report to its parent
+            return status
+        children.family().collect()
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # it may have been closed
+            sys.stdout.flush()
+        os.chdir(folder)
+        with contextlib.redirect_stdout(errors):  # standard output is the program's
+            found = report(session, format, file, output)
+        return status or found
+
+    def announce(finding: Finding) -> None:
+        """The call may crash the program, and the report with it."""
+        if finding.severity == "error" and finding.rule != "device-fault":
+            place = f"line {finding.line} of {shown(finding.file or '')}"
+            print(f"kernelabi: A wrong call goes ahead at {place}.", file=errors, flush=True)
+
+    exit_at_once = os._exit
+    with (
+        activation.guarding(options) as session,
+        patching.replaced(os, "_exit", lambda status: exit_at_once(conclude(status))),
+    ):
+        session.listener = announce if options.keep_going else None
+        return conclude(_run_to_its_end(command, is_module, session))
 
 
 def report(session: Session, format: str, file: Path | None, data: TextIO | None = None) -> int:

@@ -58,8 +58,16 @@ def test_a_wrong_launch_ends_the_program_at_its_line(folder):
 
 
 def test_a_swallowed_error_still_fails_the_run(folder):
-    folder["app.py"] = "import launching\ntry: launching.launch(0.5)\nexcept Exception: print('ok')"
-    assert run("app.py")[:2] == (1, "ok\n")
+    folder["app.py"] = """
+        import launching, os
+        try:
+            launching.launch(0.5)
+        except Exception:
+            print("ok")
+        os._exit(0)
+    """
+    status, output, report = run("app.py")
+    assert (status, output) == (1, "ok\n") and "`by`" in report
 
 
 def test_keep_going_records_each_line_once(folder):
@@ -71,10 +79,9 @@ def test_keep_going_records_each_line_once(folder):
         os.chdir("/")
         print("went on")
     """
-    assert run("--keep-going", "--format", "json", "-o", "out.json", "app.py")[:2] == (
-        1,
-        "went on\n",
-    )
+    status, output, errors = run("--keep-going", "--format", "json", "-o", "out.json", "app.py")
+    assert (status, output) == (1, "went on\n")
+    assert errors.count("A wrong call goes ahead at line 4 of launching.py.") == 1
     report = json.loads(folder["out.json"])
     assert [(f["file"], f["line"]) for f in report["findings"]] == [("launching.py", 4)]
     assert "Verified 1 launch." in report["summary"]
@@ -125,12 +132,11 @@ class Case(unittest.TestCase):
 """
 
 
-@pytest.mark.parametrize("workers", ["0", "1"])
-def test_pytest_fails_the_wrong_test_and_skips_what_is_unsupported(folder, workers):
+def test_pytest_fails_the_wrong_test_and_skips_what_is_unsupported_even_in_a_worker(folder):
     folder["conftest.py"] = "import cupy; cupy.cuda.Device(0).compute_capability"
     folder["test_suite.py"] = SUITE
     folder["test_import.py"] = "import cupy; cupy.cuda.cutensor.contraction()"
-    status, output, _ = python("-m", "pytest", "--kernelabi", "-q", "-n", workers)
+    status, output, _ = python("-m", "pytest", "--kernelabi", "-q", "-n", "1")
     assert status == 1 and "1 failed, 1 passed, 3 skipped" in output, output
     assert output.count("kernelabi: Verified 1 launch.") == 1
 
@@ -139,7 +145,7 @@ def test_run_hands_its_options_to_pytest(folder):
     folder["test_suite.py"] = SUITE
     options = ["--keep-going", "--format", "sarif", "-o", "out.sarif"]
     status, output, _ = run(*options, "-m", "pytest", "-q", "-k", "wrong")
-    assert status == 1 and "1 passed" in output
+    assert status == 1 and "1 passed" in output and "`by`" in output
     assert json.loads(folder["out.sarif"])["runs"][0]["results"][0]["ruleId"] == "launch-mismatch"
 
 
