@@ -118,7 +118,7 @@ def _of_cubin(cubin: Cubin) -> Tables:
     entries = {
         entry: _outline(
             entry,
-            [Opaque(size, math.gcd(offset, size, 8), BYTES) for offset, size in cost.parameters],
+            [Opaque(size, math.gcd(offset, size, 16), BYTES) for offset, size in cost.parameters],
             LaunchLimits.of_bounds(*cubin.bounds(entry)),
         )
         for entry, cost in cubin.entries.items()

@@ -31,6 +31,10 @@ from typelayout import Enum, Layout, Pointer, Scalar
 from typelayout.printing import spell
 from typelayout.source import dtype_source
 
+_NO_TABLE = (
+    "Its module has no layout table, so only the number and sizes of its arguments were compared. "
+    "`kernelabi build` makes one that has."
+)
 _BYTE = host_layout(np.dtype(np.uint8))
 _VECTOR = re.compile(r"[a-z]+[1-4]|complex<\w+>")  # numbers, for which bytes are a wrong dtype
 
@@ -115,9 +119,10 @@ class _Reading:
     def convert(self, sent: object, kind: Kind, site: Site) -> object:
         assert isinstance(sent, Sent)
         site.transfers = self.library.transfers
-        if isinstance(kind, Undescribed | Unverified):
-            reason = kind.reason if isinstance(kind, Undescribed) else "its type is not known"
-            return self._gap(site, f"cannot be compared: {reason}")
+        if isinstance(kind, Undescribed):
+            return self._gap(site, f"cannot be compared: {kind.reason}")
+        if isinstance(kind, Unverified):
+            return self._for_size(sent, kind.layout.size, site)
         try:
             if isinstance(kind.layout, Pointer):
                 return self._for_pointer(sent, kind, kind.layout.target, site)
@@ -128,6 +133,16 @@ class _Reading:
             return self._for_struct(sent, kind.layout, site)
         except typelayout.LayoutError as error:
             raise matching.no_plain_bytes(error, site) from None
+
+    def _for_size(self, sent: Sent, size: int, site: Site) -> object:
+        """No type makes up for missing bytes, and no part of a float is a float."""
+        value = sent.value
+        is_short = value.nbytes < size and sent.array is None
+        if is_short or (value.nbytes > size and value.dtype.kind in "fc"):
+            problem = f"{self._sends(sent)}, and the kernel reads {size}."
+            raise site.refusal(problem, Fix("Pass a numpy scalar of the type that it declares."))
+        self.gaps[:] = [_NO_TABLE]
+        return JUDGED
 
     def _for_pointer(self, sent: Sent, kind: Kind, target: Layout, site: Site) -> object:
         if (view := view_sent(sent)) and isinstance(kind, RawPointer):

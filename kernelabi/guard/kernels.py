@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kernelabi import cxx
 from kernelabi.abi.signature import Signature
-from kernelabi.binaries import files
 from kernelabi.cxx import options
 from kernelabi.errors import AbiError
-from kernelabi.guard import judging, plans, sending
+from kernelabi.guard import judging, plans, recipes, sending
 from kernelabi.guard.session import LAUNCHES, Session, caller
 from kernelabi.runtime.module import Module
 
@@ -38,13 +36,8 @@ def compiled(make: Callable[[], Module]) -> Module | Unreadable:
         return Unreadable(f"kernelabi cannot read its module.\n{error}")
 
 
-def built(image: str | os.PathLike[str] | bytes) -> Module | Unreadable:
-    """A file or bytes of PTX, a cubin or a fatbin, in which `kernelabi build` leaves tables."""
-    if not isinstance(image, bytes):
-        return compiled(lambda: Module.load(image))
-    if b"\0" in image.rstrip(b"\0"):
-        return compiled(lambda: Module(files.read(image, "The module")))
-    return compiled(lambda: Module.from_ptx(image.decode()))
+def built(image: recipes.Image) -> Module | Unreadable:
+    return compiled(lambda: recipes.built_module(image))
 
 
 def signature_in(module: Module | Unreadable, name: str) -> Signature | Unreadable:

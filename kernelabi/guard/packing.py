@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernelabi.abi import memory
-from kernelabi.abi.kinds import Parameter
+from kernelabi.abi.kinds import Parameter, Unverified
 from kernelabi.abi.signature import Signature
 from kernelabi.abi.site import Call, Fix, Site
 from kernelabi.abi.verdict import subject_of
@@ -26,7 +26,9 @@ def grouped(parameters: Sequence[Parameter], sent: Sequence[Sent]) -> Sequence[S
     places = _places(parameters)
     groups = [[each for each in sent if each.offset in place] for place in places]
     for parameter, place, group in zip(parameters, places, groups, strict=True):
-        is_split = len(group) > 1 and memory.is_aggregate(parameter.kind.layout)
+        kind = parameter.kind
+        may_split = isinstance(kind, Unverified) or memory.is_aggregate(kind.layout)
+        is_split = len(group) > 1 and may_split
         if not (len(group) == 1 or is_split) or _end(group[-1]) > place.stop:
             return sent
     if not places or _end(sent[-1]) > places[-1].stop:

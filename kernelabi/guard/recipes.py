@@ -7,12 +7,16 @@ The sources come from `cxx.dialects`.
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from kernelabi import cxx
+from kernelabi.binaries import files
 from kernelabi.cxx import unit
 from kernelabi.runtime.module import Module
+
+Image = str | os.PathLike[str] | bytes  # a file of PTX, a cubin or a fatbin, or its contents
 
 
 def cupy_module(source: cxx.Source, name_expressions: Iterable[str] | None = None) -> Module:
@@ -23,6 +27,16 @@ def cupy_module(source: cxx.Source, name_expressions: Iterable[str] | None = Non
 def pycuda_module(source: cxx.Source) -> Module:
     """Like PyCUDA, this reads the headers again each time."""
     return _compiled(source, (), unit.prepare(source).key)
+
+
+def built_module(image: Image) -> Module:
+    """Unless `kernelabi build` made it, it may know only the sizes of its parameters."""
+    if isinstance(image, str | os.PathLike):
+        return Module.load(image, allow_unverified=True)
+    data = bytes(image)
+    if b"\0" in data.rstrip(b"\0"):
+        return Module(files.read(data, "The module"), allow_unverified=True)
+    return Module.from_ptx(data.decode(), allow_unverified=True)
 
 
 @functools.cache

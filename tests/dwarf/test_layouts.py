@@ -45,15 +45,15 @@ typedef struct Node { struct Node* next; const void* data; int (*visit)(int); } 
 typedef struct { char c; enum { low = -1, high = 200 } e; } Enums;
 """
 CXX_TYPES = """
-#include <array>
-#include <complex>
+template <class T> struct Complex { __complex__ float value; };
+template <class T, int N> struct Array { typedef T Items[N]; Items items; };
 struct Base { int a; protected: char b; };
 struct Empty {};
 struct alignas(32) Strict { int s; };
 struct Derived : Empty, Base { char c; static int count; static constexpr int k = 3; void f(); };
 struct FromStrict : Strict { char c; };
 namespace geo { struct Point { float x; enum class Kind : char { a } kind; }; }
-struct Outer { struct Inner { short s; } inner; std::complex<float> z; std::array<int, 3> three; };
+struct Outer { struct Inner { short s; } inner; Complex<float> z; Array<int, 3> three; };
 struct Shape { virtual void draw(); int id; };
 void Shape::draw() {}
 struct Scene { char c; Shape shape; int Base::* member; decltype(nullptr) nothing; };

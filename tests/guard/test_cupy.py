@@ -170,6 +170,20 @@ def test_a_template_is_verified_as_it_was_instantiated(cp):
         fill(*ONE, (cp.empty(1, "f4"),))
 
 
+@pytest.mark.runs_kernels
+def test_a_module_without_tables_is_held_to_its_sizes_and_listed(cp, session, tmp_path):
+    (tmp_path / "plain.ptx").write_text(
+        ".version 8.0\n.target sm_80\n.address_size 64\n"
+        ".visible .entry k(.param .b64 data, .param .b32 gain) { ret; }"
+    )
+    plain = cp.RawModule(path=str(tmp_path / "plain.ptx")).get_function("k")
+    plain(*ONE, (cp.empty(1), 7))
+    assert session.summary() == "Verified nothing. Not verified: k."
+    for wrong in [(None,), (None, 0.5), (np.int32(0), 7)]:
+        with pytest.raises(ka.AbiError):
+            plain(*ONE, wrong)
+
+
 def test_records_viewed_as_bytes_are_listed_as_unverified(cp, session):
     kernel(cp, "takes_pairs")(*ONE, (cp.empty(2 * PAIR.itemsize, "u1"),))
     assert session.summary() == "Verified nothing. Not verified: takes_pairs."

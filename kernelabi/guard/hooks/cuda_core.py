@@ -142,7 +142,7 @@ def _modules_of(code: Any) -> Sequence[Module | Unreadable]:
 def _module(core: Any, names: Sequence[Any], code: Any, code_type: Any, options: Any) -> Module:
     text = code if isinstance(code, str) else code.decode(errors="surrogateescape")
     if str(code_type).lower() != "c++":
-        return Module.from_ptx(text)
+        return recipes.built_module(text.encode())
     if not isinstance(options, core.ProgramOptions):
         options = core.ProgramOptions(**options or {})
     flags = map(os.fsdecode, options.as_bytes("nvrtc"))

@@ -15,6 +15,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "cupy._core": ("cupy.routines:special", *_KERNELS),
     "cupy._core.core": ("cupy.routines:special",),
     "cupy._core.raw": ("cupy.raw",),
+    "cupy._util": ("cupy.routines",),
     "cupy.cuda": (*_STREAMS, *_MEMORY, *_PROFILING, "cupy.raw", "cupy.runtime:toolkit"),
     "cupy.cuda.compiler": ("cupy.errors",),
     "cupy.cuda.cub": _PROBES,

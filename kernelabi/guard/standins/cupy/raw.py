@@ -26,7 +26,10 @@ class Module:
         self.mapping = dict(compiled._instantiated) if compiled else {}
 
     def load_file(self, filename: str) -> None:
-        self._compiled = modules.Module.load(filename, allow_unverified=True)
+        self._compiled = recipes.built_module(filename)
+
+    def load(self, cubin: bytes) -> None:
+        self._compiled = recipes.built_module(cubin)
 
     def get_function(self, name: str) -> Function:
         if name not in self._functions:

@@ -188,6 +188,10 @@ def memoize(for_each_device: bool = False) -> Any:
     return functools.cache
 
 
+def clear_memo() -> None:
+    """CuPy's forgets what belongs to a device. Here nothing does."""
+
+
 def get_default_memory_pool() -> pools.MemoryPool:
     return pools._default_pool
 

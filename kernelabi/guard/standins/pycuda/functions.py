@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from kernelabi.guard import sending
+from kernelabi.guard import recipes, sending
 from kernelabi.guard.standins import hardware, launching
 from kernelabi.guard.standins.missing import unsupported
 from kernelabi.guard.standins.pycuda import contexts, errors, transfers
@@ -43,15 +43,13 @@ class Module:
 
 
 def module_from_file(filename: str) -> Module:
-    return Module(modules.Module.load(filename, allow_unverified=True))
+    return Module(recipes.built_module(filename))
 
 
 def module_from_buffer(
     buffer: bytes, options: object = (), message_handler: object = None
 ) -> Module:
-    if b".version" not in buffer or b"\0" in buffer.rstrip(b"\0"):
-        raise unsupported("pycuda.driver.module_from_buffer, for anything but PTX,")
-    return Module(modules.Module.from_ptx(buffer.decode(), allow_unverified=True))
+    return Module(recipes.built_module(buffer))
 
 
 class Function:
