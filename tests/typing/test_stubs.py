@@ -25,6 +25,7 @@ EXCEPTIONS = {
     r"\w+ is a disjoint base": "A number type derives from two such bases in the stubs.",
     r"\w+\.__r?pow__ .* \"mod\"": "Kernels have no `pow` with three arguments.",
     r"bf16\.(dtype|__associated_array_dtype__) ": "ml_dtypes sets these on the class.",
+    r"guard is not a function": "The package of that name is made callable, and stands for it.",
     r"Integer\.is_integer ": "`int` has it only from Python 3.12.",
 }
 ONLY_SOME_VERSIONS = {r"Integer\.is_integer ", r"bf16\.(dtype|__associated_array_dtype__) "}
