@@ -39,26 +39,28 @@ _BYTE = host_layout(np.dtype(np.uint8))
 _VECTOR = re.compile(r"[a-z]+[1-4]|complex<\w+>")  # numbers, for which bytes are a wrong dtype
 
 
-class Library(NamedTuple):
+class Sender(NamedTuple):
+    """A library that launches kernels."""
+
     name: str
     send: Callable[[Sequence[Any]], list[Sent]]
     transfers: Transfers
     for_pointer: str  # what to pass
 
 
-CUPY = Library(
+CUPY = Sender(
     "CuPy",
     lambda arguments: list(map(sending.by_cupy, arguments)),
     Transfers("{}.get()", "cp.asarray({})"),
     "a CuPy array",
 )
-PYCUDA = Library(
+PYCUDA = Sender(
     "PyCUDA",
     sending.by_pycuda,
     Transfers("{}.get()", "gpuarray.to_gpu({})"),
     "a GPUArray, or a numpy array inside In, Out or InOut",
 )
-CUDA_CORE = Library(
+CUDA_CORE = Sender(
     "cuda.core",
     lambda arguments: list(map(sending.by_cuda_core, arguments)),
     Transfers("{}", "{}"),  # it takes no arrays
@@ -87,7 +89,7 @@ def as_called(signature: Signature) -> Signature:
 
 
 def judge(
-    signature: Signature, library: Library, sent: Sequence[Sent], format: str | None = None
+    signature: Signature, library: Sender, sent: Sequence[Sent], format: str | None = None
 ) -> Judgement:
     """Raises AbiError. `signature` is `as_called`, and `format` is that of a prepared call."""
     sent = packing.grouped(signature.parameters, sent)
@@ -111,7 +113,7 @@ class _Reading:
     """What a kernel reads of the arguments of one launch."""
 
     signature: Signature
-    library: Library
+    library: Sender
     arguments: Sequence[Sent]
     format: str | None
     gaps: list[str] = dataclasses.field(default_factory=list)

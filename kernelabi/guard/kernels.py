@@ -36,7 +36,7 @@ def compiled(make: Callable[[], Module]) -> Module | Unreadable:
         return Unreadable(f"kernelabi cannot read its module.\n{error}")
 
 
-def built(image: recipes.Image) -> Module | Unreadable:
+def built(image: recipes.Built) -> Module | Unreadable:
     return compiled(lambda: recipes.built_module(image))
 
 
@@ -66,7 +66,7 @@ class GuardedKernel:
     def __init__(
         self,
         session: Session,
-        library: judging.Library,
+        library: judging.Sender,
         name: str,
         signature: Signature | Unreadable | None,
         format: str | None = None,

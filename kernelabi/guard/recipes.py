@@ -16,7 +16,7 @@ from kernelabi.binaries import files
 from kernelabi.cxx import unit
 from kernelabi.runtime.module import Module
 
-Image = str | os.PathLike[str] | bytes  # a file of PTX, a cubin or a fatbin, or its contents
+Built = str | os.PathLike[str] | bytes  # a file of PTX, a cubin or a fatbin, or its contents
 
 
 def cupy_module(source: cxx.Source, name_expressions: Iterable[str] | None = None) -> Module:
@@ -29,7 +29,7 @@ def pycuda_module(source: cxx.Source) -> Module:
     return _compiled(source, (), unit.prepare(source).key)
 
 
-def built_module(image: Image) -> Module:
+def built_module(image: Built) -> Module:
     """Unless `kernelabi build` made it, it may know only the sizes of its parameters."""
     if isinstance(image, str | os.PathLike):
         return Module.load(image, allow_unverified=True)

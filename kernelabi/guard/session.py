@@ -88,8 +88,9 @@ class Session:
             logging.getLogger("kernelabi").warning(message)
 
     def add(self, finding: Finding) -> bool:
-        """Whether it is new. Below the headline, a message may hold the values of one call."""
-        key = finding.severity, finding.file, finding.line, finding.message.partition("\n")[0]
+        """Whether it is new, but for the values of one call and the thread that faulted."""
+        headline = finding.message.partition("\n")[0].partition(", in block (")[0]
+        key = finding.severity, finding.file, finding.line, headline
         is_new = self._findings.setdefault(key, finding) is finding
         if is_new and self.listener:
             self.listener(finding)

@@ -96,7 +96,7 @@ def check_format(
 
 def _findings(
     signature: Signature,
-    library: judging.Library,
+    library: judging.Sender,
     sent: Sequence[Sent],
     format: str | None,
     file: str | None,
@@ -110,7 +110,7 @@ def _findings(
     return [Finding(severity, "launch-mismatch", m, file, line, signature.name) for m in messages]
 
 
-def _example(argument: object, device: Layout, library: judging.Library) -> Sent:
+def _example(argument: object, device: Layout, library: judging.Sender) -> Sent:
     """A value that is as right as what is known of the argument allows."""
     address = Sent(np.zeros((), np.uint64), is_address=True)
     if isinstance(argument, SomeArray):

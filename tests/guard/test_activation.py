@@ -53,6 +53,16 @@ def test_the_environment_can_ask_for_the_sanitizer(monkeypatch):
         kernel((1,), (1,), (cupy.empty(1, "i4"),))
 
 
+def test_one_fault_is_recorded_once_whichever_thread_meets_it():
+    with ka.guard(sanitize=True) as session:
+        cupy = importlib.import_module("cupy")
+        kernel = cupy.RawKernel('extern "C" __global__ void k(int* x) { x[threadIdx.x] = 1; }', "k")
+        for length in (1, 2):
+            with pytest.raises(ka.DeviceFault, match=rf"thread \({length}, 0, 0\)"):
+                kernel((1,), (3,), (cupy.empty(length, "i4"),))
+    assert [finding.rule for finding in session.findings] == ["device-fault"]
+
+
 def test_a_waived_kernel_is_launched(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nwaive = [{ name = "k" }]')
     monkeypatch.chdir(tmp_path)

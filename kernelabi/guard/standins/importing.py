@@ -70,7 +70,9 @@ def _attribute(module: ModuleType, name: str) -> object:
     path = f"{module.__name__}.{name}"
     sources = _MODULES.get(module.__name__, ())
     if name == "__all__":
-        return [each for source in sources for each in _names(source) if each[0] != "_"]
+        names = {each for source in sources for each in _names(source)}
+        names.update(dir(importlib.import_module("numpy")) if path == "cupy.__all__" else ())
+        return sorted(each for each in names if each[0] != "_" and hasattr(module, each))
     if path in _MODULES:
         return importlib.import_module(path)
     for source in sources:

@@ -59,6 +59,12 @@ def test_a_missing_part_is_refused_by_name_only_where_it_is_used(cp):
             use()
 
 
+def test_a_star_gives_numpys_names_too(cp):
+    names = {}
+    exec("from cupy import *", names)
+    assert names["sqrt"](names["zeros"](1, names["float32"])).get() == 0
+
+
 def test_the_stand_in_has_the_names_of_numpy_that_the_real_cupy_has(cp):
     program = "import cupy, json; print(json.dumps(dir(cupy)))"
     real = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
