@@ -24,7 +24,7 @@ _MODULES = {**cupy.MODULES, **pycuda.MODULES}
 _PACKAGES = {name.partition(".")[0] for name in _MODULES}
 
 # A program's modules keep the stand-ins that they imported, so a later block must hook the same.
-_resting: dict[str, ModuleType] = {}
+_imported: dict[str, ModuleType] = {}
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def installed(sanitize: bool = False) -> Iterator[None]:
     """Within this block, the stand-ins hide the real libraries, even those already imported."""
     finder, hidden, was_sanitizing = _Finder(), _evict(), mode.sanitizing
     sys.meta_path.insert(0, finder)
-    sys.modules.update({name: m for name, m in _resting.items() if name not in pycuda.ON_IMPORT})
+    sys.modules.update(_imported)
     mode.sanitizing = sanitize
     try:
         yield
@@ -40,7 +40,7 @@ def installed(sanitize: bool = False) -> Iterator[None]:
         mode.sanitizing = was_sanitizing
         if finder in sys.meta_path:
             sys.meta_path.remove(finder)
-        _resting.update(_evict())
+        _evict()
         sys.modules.update(hidden)
 
 
@@ -64,6 +64,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         vars(module).update(__getattr__=functools.partial(_attribute, module), __file__=__file__)
         if action := pycuda.ON_IMPORT.get(module.__name__):
             vars(module).update(_load(action)())
+        else:
+            _imported[module.__name__] = module
 
 
 def _attribute(module: ModuleType, name: str) -> object:
