@@ -26,6 +26,10 @@ _ATTRIBUTES = {
     "errcheck": ("errorcheck", "checkerr", "checkerror"),
 }
 _SPELLINGS = {word: right for right, words in _ATTRIBUTES.items() for word in (right, *words)}
+_NUMBERS = frozenset(
+    [ctypes.c_float, ctypes.c_double]
+    + [vars(ctypes)[f"c_{sign}int{bits}"] for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
 
 
 class Restype(enum.Enum):
@@ -110,10 +114,34 @@ def check_call(
     return _without_consequences(problems)
 
 
-def check_cffi(function: CFunction, ctype: Any) -> list[Problem]:
-    """`ctype` is the type of a function, as `ffi.typeof` gives it."""
+def check_conversions(
+    function: CFunction, arguments: Sequence[object], argtypes: Sequence[object]
+) -> list[Problem]:
+    """The numbers that ctypes itself would refuse for their argtypes, once the call is reached."""
+    problems = []
+    for position, (value, argtype) in enumerate(zip(arguments, argtypes, strict=False)):
+        if isinstance(argtype, type) and argtype in _NUMBERS and type(value) in (*_NUMBERS, float):
+            try:
+                argtype.from_param(value)  # type: ignore[attr-defined]
+            except TypeError:
+                facts = (
+                    f"{_takes(function, position)}, and the call passes `{type(value).__name__}`"
+                )
+                refusal = Mismatch("error", f"ctypes refuses that for `{argtype.__name__}`")
+                problems.append(refusal.problem(facts, f"pass a `{argtype.__name__}`.", position))
+    return problems
+
+
+def check_cffi(function: CFunction, ctype: Any, *, is_compiled: bool = False) -> list[Problem]:
+    """`ctype` is the type of a function, as `ffi.typeof` gives it.
+
+    In API mode the call `is_compiled`, and C converts the numbers. It converts no pointee.
+    """
     parameters, result = operands.cffi_callback(ctype)
     assert parameters is not None
+
+    def is_checked(host: Operand | None) -> bool:
+        return not is_compiled or (host is not None and isinstance(host.layout, Pointer))
 
     def worded(found: Mismatch, facts: str, position: int | None = None) -> Problem:
         fix = fixes.cdef_struct(found.layouts[1]) if found.layouts else fixes.cdef(function)
@@ -121,11 +149,11 @@ def check_cffi(function: CFunction, ctype: Any) -> list[Problem]:
 
     problems = list(_count(function, len(parameters), "the cdef has", fixes.cdef(function)))
     for position, host in enumerate(parameters):
-        if found := _argument(function, position, host):
+        if is_checked(host) and (found := _argument(function, position, host)):
             facts = f"{_takes(function, position)}, and the cdef has {host.name}"
             problems.append(worded(found, facts, position))
     problems = _without_consequences(problems)
-    if found := _result(function, result):
+    if is_checked(result) and (found := _result(function, result)):
         returned = spell(function.result) if function.result else "void"
         stated = result.name if result else "`void`"
         problems.append(

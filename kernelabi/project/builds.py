@@ -68,15 +68,15 @@ def used_in(text: str, macros: Mapping[str, Sequence[str]]) -> set[str]:
 
 
 def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:
-    """The names of the files that stand in one rule or command with a library's name."""
+    """The ends of the paths that stand in one rule or command with a library's name."""
     names = {name for stem in stems for name in (stem, f"lib{stem}")}
     found = set()
     for file in filter(is_build_file, files):
         for command in _COMMAND.findall(headers.read(file)):
             words = [Path(word) for word in re.findall(r"[\w.+/-]+", command)]
-            sources = {word.name for word in words if word.suffix in headers.SOURCES}
-            if any(w.name.partition(".")[0] in names and w.name not in sources for w in words):
-                found |= sources
+            sources = {word for word in words if word.suffix in headers.SOURCES}
+            if any(w.name.partition(".")[0] in names and w not in sources for w in words):
+                found |= {"/".join(p for p in s.parts if p not in ("/", "..")) for s in sources}
     return found
 
 

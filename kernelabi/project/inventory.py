@@ -104,7 +104,7 @@ class Inventory:
         return {name: self._generated[name] for name in names & self._generated.keys()}
 
     def sources_of(self, stems: Collection[str]) -> set[str]:
-        """The names of the files from which the build files say that a library is made."""
+        """The ends of the paths from which the build files say that a library is made."""
         return builds.sources_of(stems, self.supporting_files)
 
     def _command(self, file: Path) -> Command | None:

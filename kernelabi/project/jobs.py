@@ -20,6 +20,7 @@ from kernelabi.cxx.host.declarations import Declarations, Question, folded
 from kernelabi.dwarf.library import CType
 from kernelabi.errors import Error
 from kernelabi.findings import Finding, from_error
+from kernelabi.project.headers import HEADERS
 from typelayout.model import Record
 
 
@@ -56,15 +57,28 @@ def answer(job: Job) -> Declarations | Finding:
         found = Declarations()
         if question or not on_device:
             found = declarations.read(job.source, job.language, question, job.generated)
-        if question.any_linkage and any("compile" in each for each in found.obstacles.values()):
-            with contextlib.suppress(Error):
-                as_c = declarations.read(job.source, "c", question, job.generated)
-                found = max(found, as_c, key=lambda each: len(each.functions) + len(each.types))
+        if Path(job.source.path or "").suffix in HEADERS:
+            found = _with_second_tries(found, job._replace(question=question))
     except (Error, OSError) as error:
         if not on_device and not (on_device := device_types(job.source, question.types)):
             return from_error(error, job.source.path)
         found = Declarations(obstacles=dict.fromkeys(question.functions or (), str(error)))
     found.types += on_device
+    return found
+
+
+def _with_second_tries(found: Declarations, job: Job) -> Declarations:
+    """A header may count on its includer for `size_t` or `uint32_t`, or be meant for C."""
+    basics = (f"--pre-include={name}" for name in ("stddef.h", "stdint.h", "stdbool.h"))
+    source = dataclasses.replace(job.source, options=(*job.source.options, *basics))
+    languages: list[gcc.Language] = (
+        [job.language, "c"] if job.question.any_linkage else [job.language]
+    )
+    for language in languages:
+        if any("compile" in each for each in found.obstacles.values()):
+            with contextlib.suppress(Error):
+                other = declarations.read(source, language, job.question, job.generated)
+                found = max(found, other, key=lambda each: len(each.functions) + len(each.types))
     return found
 
 

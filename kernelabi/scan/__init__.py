@@ -9,6 +9,6 @@ values, scopes          what an expression may stand for
 leads                   which code is worth reading
 parameters              the arguments with which a function is read
 syntax                  what a piece of code may change
-expressions, statements, interpreter    the interpreter, in three layers
+expressions, statements, modules, interpreter    the interpreter, in four layers
 models                  what Python's builtins and the libraries do with such values
 """

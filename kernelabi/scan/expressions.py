@@ -16,7 +16,9 @@ from kernelabi.scan.values import (
     UNKNOWN,
     Place,
     SharedLibrary,
+    Symbol,
     Text,
+    Unknown,
     concatenate,
     is_known,
     items_of,
@@ -56,6 +58,17 @@ class Expressions(abc.ABC):
 
     def place(self, node: ast.expr | ast.stmt) -> Place:
         return Place(str(self.scope.file), node.lineno)
+
+    def entry(self, container: ast.expr, key: ast.expr, index: object) -> str:
+        """What was just put in a cache is kept like a variable, under a name that none can have."""
+        holder = (
+            container.attr if isinstance(container, ast.Attribute) else getattr(container, "id", "")
+        )
+        return (
+            f"{holder}[{index!r}]"
+            if is_known(index)
+            else f"{holder}[{getattr(key, 'id', id(key))}]"
+        )
 
     def value(self, node: ast.expr | None) -> object:
         self.steps_left -= 1
@@ -99,9 +112,13 @@ class Expressions(abc.ABC):
                 return operators.part(self.value(container), limits)
             case ast.Subscript(value=container, slice=key):
                 held, index = self.value(container), self.value(key)
-                if isinstance(held, SharedLibrary) and not isinstance(index, str):
+                if isinstance(held, SharedLibrary):
+                    if isinstance(index, str):
+                        return foreign.named_by(Symbol(index, held), index, self.place(node))
                     return foreign.with_made_name(held, index, self.facts)
-                return operators.item(held, index)
+                if isinstance(found := operators.item(held, index), Unknown):
+                    return self.scope.names.get(self.entry(container, key, index), found)
+                return found
             case ast.JoinedStr(values=pieces):
                 return concatenate(*map(self.value, pieces))
             case ast.FormattedValue(value=inner, conversion=conversion, format_spec=spec):
@@ -134,8 +151,22 @@ class Expressions(abc.ABC):
                 keywords |= {str(name): each for name, each in given.items()}
             else:
                 is_whole = False
+        scope = self.scope
+        given_whole = (
+            each.value if isinstance(each, ast.Starred) else each for each in node.args[-1:]
+        )
+        forwards = any(
+            isinstance(each, ast.Name) and each.id in scope.bundles for each in given_whole
+        )
         invocation = Invocation(
-            arguments, keywords, is_whole, uses_result, self.place(node), self.scope, self.facts
+            arguments,
+            keywords,
+            is_whole,
+            uses_result,
+            self.place(node),
+            scope,
+            self.facts,
+            scope.caller if forwards else None,
         )
         match node.func, receiver:
             case ast.Attribute(value=holder, attr=name), list() | dict() if name in syntax.MUTATORS:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kernelabi.scan.values import Handle, Place, Symbol
+from kernelabi.scan.values import Callee, Handle, Place, Symbol
 
 Launcher = Literal["cupy", "pycuda", "cuda.core"]
 
@@ -49,6 +49,7 @@ class CffiFunction:
     function: Symbol
     type: Any  # of cffi's
     place: Place
+    is_compiled: bool = False  # in cffi's API mode
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class KernelSource(Handle):
 
 
 @dataclass(frozen=True)
-class RawKernel(Handle):
+class RawKernel(Callee):
     launcher: Launcher
     source: KernelSource | None  # None where the text does not show it
     name: str | None
@@ -80,6 +81,7 @@ class KernelLaunch:
     arguments: tuple[object, ...] | None  # None if the text does not show their number
     place: Place
     format: str | None = None
+    is_certain: bool = True  # or else the place launches this kernel or another
 
 
 @dataclass(frozen=True)
@@ -109,3 +111,13 @@ class Facts:
     patterns: set[str] = field(default_factory=set)  # templates of those fetched by a made name
     leads: set[bytes] = field(default_factory=set)  # words that make code worth reading
     definitions: set[str] = field(default_factory=set)  # names of Python functions and classes
+    forwarding: set[Place] = field(default_factory=set)  # calls with a helper's `*arguments`
+    open_questions: int = 0  # how often a function, a kernel or the arguments were not shown
+
+    def drop_superseded(self) -> None:
+        """A helper says nothing when it is read alone, and its callers say all."""
+        called = {setting.statement for setting in self.settings if setting.is_called}
+        self.settings = [s for s in self.settings if s.is_called or s.statement not in called]
+        self.calls = [each for each in self.calls if each.place not in self.forwarding]
+        self.launches = [each for each in self.launches if each.place not in self.forwarding]
+        self.omissions = [each for each in self.omissions if each.place not in self.forwarding]

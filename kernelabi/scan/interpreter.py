@@ -1,52 +1,48 @@
-"""The interpreter's last layer: modules, functions, classes and objects.
+"""The interpreter's last layer: functions, classes and objects.
 
 Each function that `leads` selects is read once with unknown arguments, since any may be called. A
-call with known ones, such as `declare("f", [c_int])`, reads it again with those. A module is read
-when a name in it is first used.
+call with known ones, such as `declare("f", [c_int])`, reads it again with those.
 """
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import dataclasses
 import functools
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from kernelabi.scan import imports, leads, models, parameters
-from kernelabi.scan.expressions import TooLong
-from kernelabi.scan.facts import Facts, Omission
-from kernelabi.scan.models import cdefs, foreign, structures
+from kernelabi.scan import leads, models, parameters
+from kernelabi.scan.facts import Facts
+from kernelabi.scan.models import cdefs, foreign, records, structures
 from kernelabi.scan.models.table import Invocation
+from kernelabi.scan.modules import Modules
 from kernelabi.scan.scopes import (
     BoundMethod,
     Definition,
-    Imported,
     Instance,
     PythonClass,
     PythonFunction,
     PythonModule,
     Scope,
 )
-from kernelabi.scan.statements import Statements
 from kernelabi.scan.values import (
     UNKNOWN,
     External,
-    Handle,
+    Partial,
     Place,
+    SharedLibrary,
+    Symbol,
     Unknown,
     fingerprint,
+    items_of,
     join,
 )
 
-MAX_FILE_BYTES = 16 << 20
 MAX_CALL_DEPTH = 6
-_MAX_ROUNDS = 4
-_STEPS_PER_LINE = 500
-_LEAST_STEPS = 100_000
+_MAX_ROUNDS = 6
 _SHORT_LINES = 6  # a function this short is read for its result, whatever words it has
+_FOLLOWED_DECORATORS = PythonFunction | BoundMethod | Partial | type  # such as a CFUNCTYPE
 _KINDS = {"cached_property": "property"} | {
     name: name for name in ("property", "staticmethod", "classmethod")
 }
@@ -57,159 +53,39 @@ def read(
 ) -> Facts:
     """`roots` are the project's folder, and then the others that it imports from."""
     interpreter = Interpreter(roots)
+    facts = interpreter.facts
     words = {file: interpreter.words_of(file) for file in files}
     for attempt in range(_MAX_ROUNDS):
-        known = len(interpreter.facts.leads)
+        known = len(facts.leads)
         for file in words:
-            if not words[file].isdisjoint(interpreter.facts.leads):
+            if not words[file].isdisjoint(facts.leads):
                 interpreter.read(file)
             if not attempt:
                 advance()
-        if len(interpreter.facts.leads) == known:
+        facts.leads |= {b.encode() for a, b in interpreter.renamed if a.encode() in facts.leads}
+        if len(facts.leads) == known:
             break
-    interpreter.facts.settings = foreign.without_superseded(interpreter.facts.settings)
-    cdefs.note_declarations(interpreter.facts)
-    return interpreter.facts
+    facts.drop_superseded()
+    cdefs.note_declarations(facts)
+    return facts
 
 
-class Interpreter(Statements):
+class Interpreter(Modules):
     def __init__(self, roots: Sequence[Path]) -> None:
-        self.facts = Facts(roots[0], leads=set(leads.FIRST))
-        self.words_of = functools.cache(lambda file: leads.words_of(self._text(file)))
-        self._lines: dict[Path, list[bytes]] = {}
-        self._finder = imports.Finder(roots)
-        self._modules: dict[Path, Scope] = {}
+        super().__init__(roots)
         self._read: set[Definition] = set()
-        self._active: list[Definition] = []
-        self._resolving: set[Imported] = set()
 
     def read(self, file: Path) -> None:
         self._read_bodies(self._module(file))
 
-    # Modules
-
-    def _text(self, file: Path) -> bytes:
-        try:
-            self.facts.files.add(file)
-            if file.stat().st_size <= MAX_FILE_BYTES:
-                return file.read_bytes()
-            self._omit(file, 1, f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        except OSError as error:
-            self._omit(file, 1, f"it cannot be read: {error.strerror}")
-        return b""
-
-    def _omit(self, file: Path, line: int, reason: str) -> None:
-        self.facts.omissions.append(Omission(file.name, reason, Place(str(file), line)))
-
-    def _module(self, file: Path) -> Scope:
-        package = file.parents[file.stem == "__init__"] / "__init__.py"
-        if file not in self._modules and self._defines_types(file) and package.is_file():
-            self._module(package)
-        if file not in self._modules:
-            scope = self._modules[file] = Scope(file)
-            scope.names.set("__file__", str(file))
-            text = self._text(file)
-            self._lines[file] = text.splitlines()
-            with self._inside(scope, afresh=True):
-                self.run(self._parsed(file, text))
-            scope.is_open = False
-        return self._modules[file]
-
-    def _defines_types(self, file: Path) -> bool:
-        """Such modules are read in the order in which Python would run them.
-
-        Two of them may import each other, and then only that order gives each what it needs.
-        """
-        return file.is_file() and b"_fields_" in self.words_of(file)
-
-    def _parsed(self, file: Path, text: bytes) -> list[ast.stmt]:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # such as of a bad escape in a string
-                return ast.parse(text).body
-        except SyntaxError as error:
-            self._omit(file, error.lineno or 1, f"it is not valid Python: {error.msg.rstrip('.')}")
-        except (ValueError, MemoryError) as error:
-            self._omit(file, 1, f"it is not valid Python: {str(error) or 'it nests too deeply'}")
-        return []
-
-    @contextlib.contextmanager
-    def _inside(self, scope: Scope, afresh: bool = False) -> Iterator[None]:
-        """With `afresh`, the work has its own allowance of steps, and fails alone."""
-        before = vars(self).get("scope", scope), self._active, self.steps_left
-        self.scope = scope
-        try:
-            if afresh:
-                self._active = []
-                self.steps_left = _LEAST_STEPS + _STEPS_PER_LINE * len(self._lines[scope.file])
-            yield
-        except (TooLong, RecursionError):
-            if not afresh:
-                raise
-            self._omit(scope.file, 1, "it is too involved to be read to the end")
-        finally:
-            self.scope, self._active = before[:2]
-            self.steps_left = before[2] if afresh else self.steps_left
-
-    def load(self, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                dotted = alias.name if alias.asname else alias.name.partition(".")[0]
-                self.scope.names.set(alias.asname or dotted, self._imported(dotted, 0))
-            elif alias.name == "*":
-                self.scope.stars.append(self._imported(node.module or "", node.level))
-            else:
-                module = self._imported(node.module or "", node.level)
-                self.scope.names.set(alias.asname or alias.name, Imported(module, alias.name))
-
-    def _imported(self, dotted: str, level: int) -> object:
-        if not level and models.knows(dotted):
-            return External(dotted)
-        if path := self._finder.find(dotted, level, self.scope.file):
-            if self.scope.parent is None and self._defines_types(path):
-                self._module(path)
-            return PythonModule(path)
-        return UNKNOWN if level else External(dotted)
-
-    def _global(self, module: PythonModule, name: str) -> object:
-        path = module.path
-        found = self._visible(self._module(path), name) if path.is_file() else UNKNOWN
-        if isinstance(found, Unknown) and (path.is_dir() or path.stem == "__init__"):
-            inner = self._finder.inside(path if path.is_dir() else path.parent, name)
-            return PythonModule(inner) if inner else Unknown(name, path.stem)
-        return found
-
-    # Variables and attributes
-
-    def variable(self, name: str) -> object:
-        scope = self.scope
-        while name not in scope.names and scope.parent:
-            scope = scope.parent
-        found = self._visible(scope, name)
-        if not isinstance(found, Unknown) or found.holder:
-            return found
-        return Unknown(name) if name in scope.names else models.builtin(name)
-
-    def _visible(self, scope: Scope, name: str) -> object:
-        if name not in scope.names:
-            found = (self._resolved(Imported(module, name)) for module in reversed(scope.stars))
-            return next((each for each in found if models.is_exported(each)), UNKNOWN)
-        value = scope.names[name]
-        if isinstance(value, Imported):
-            return self._resolved(value)
-        is_certain = scope.is_open or isinstance(value, Handle) or scope.is_stable(name)
-        return value if is_certain else UNKNOWN
-
-    def _resolved(self, imported: Imported) -> object:
-        if imported in self._resolving:  # modules import it from each other, or from themselves
-            return UNKNOWN
-        self._resolving.add(imported)
-        try:
-            return self.attribute(imported.module, imported.name)
-        finally:
-            self._resolving.remove(imported)
+    # Attributes
 
     def bind(self, name: str, value: object, place: Place) -> None:
-        models.note_binding(name, value, place, self.facts)
+        # The `dtype` of a class is known by the name of that class.
+        prefix = (
+            f"{self.scope.class_name}_" if self.scope.class_name and name.lower() == "dtype" else ""
+        )
+        models.note_binding(prefix + name, value, place, self.facts)
         self.scope.names.set(name, value)
 
     def attribute(self, value: object, name: str) -> object:
@@ -217,19 +93,32 @@ class Interpreter(Statements):
             case PythonModule():
                 return self._global(value, name)
             case Instance():
-                for writer in value.type.writers.get(name, ()):
-                    if writer not in value.called:
-                        self._run_writer(writer, value)
-                if name not in value.attributes:
-                    return self._member(value.type, name, value)
-                held = value.attributes[name]
-                # Other code may change a number or a flag, which would decide branches wrongly.
-                return Unknown(name) if isinstance(held, int | float | Unknown | None) else held
+                return self._of_instance(value, name)
             case PythonClass():
                 return self._member(value, name, None)
             case PythonFunction(node=ast.FunctionDef() as node) if name == "__name__":
                 return node.name
+        if name in foreign.PROTOTYPE:
+            return foreign.fetch(value, name, self.scope)
         return models.attribute(value, name)
+
+    def _of_instance(self, instance: Instance, name: str) -> object:
+        kind = instance.type
+        for writer in kind.writers.get(name, ()):
+            if writer not in instance.called:
+                self._run_writer(writer, instance)
+        if name in instance.attributes:
+            held = instance.attributes[name]
+            # Other code may change a number or a flag, which would decide branches wrongly.
+            return Unknown(name) if isinstance(held, int | float | Unknown | None) else held
+        if any(name in each.members for each in kind.lineage) or name in kind.writers:
+            return self._member(kind, name, instance)
+        if isinstance(fallback := next(kind.member("__getattr__"), None), PythonFunction):
+            found = self._inline(
+                fallback, dict(zip(fallback.positional, (instance, name), strict=False))
+            )
+            return found if isinstance(found, Symbol) else Unknown(name)
+        return models.attribute(SharedLibrary(), name) if kind.is_library else Unknown(name)
 
     def _run_writer(self, method: PythonFunction, instance: Instance) -> None:
         instance.called.add(method)
@@ -262,7 +151,7 @@ class Interpreter(Statements):
     # Definitions
 
     def define(self, node: Definition) -> PythonFunction:
-        home = self.scope.parent if self.scope.is_class and self.scope.parent else self.scope
+        home = self.scope.outside_class
         defaults = {name: self.value(default) for name, default in parameters.defaults(node)}
         text = b" ".join(self._lines[home.file][node.lineno - 1 : node.end_lineno])
         function = PythonFunction(node, home, leads.words_of(text), defaults)
@@ -273,24 +162,33 @@ class Interpreter(Statements):
         self.facts.definitions.add(node.name)
         made = self._class(node) if isinstance(node, ast.ClassDef) else self.define(node)
         for decorator in reversed(node.decorator_list):
-            kind = _KINDS.get(ast.unparse(decorator).rpartition(".")[2])
-            if kind and isinstance(made, PythonFunction):
-                made.kind = kind
-            elif isinstance(wrapper := self.value(decorator), PythonFunction | BoundMethod):
+            name = ast.unparse(decorator).partition("(")[0].rpartition(".")[2]
+            if name in _KINDS and isinstance(made, PythonFunction):
+                made.kind = _KINDS[name]
+            elif name == "dataclass" and isinstance(made, PythonClass):
+                made.fields = records.annotated(node)
+            elif isinstance(wrapper := self.value(decorator), _FOLLOWED_DECORATORS):
                 call = Invocation([made], {}, True, True, self.place(node), self.scope, self.facts)
                 made = self.call(wrapper, call)
         self.scope.names.set(node.name, made)
 
     def _class(self, node: ast.ClassDef) -> object:
         bases = [self.value(base) for base in node.bases]
-        home = self.scope.parent if self.scope.is_class and self.scope.parent else self.scope
-        body, defined = Scope(self.scope.file, home, is_class=True), len(home.bodies)
+        home = self.scope.outside_class
+        body, defined = Scope(self.scope.file, home, class_name=node.name), len(home.bodies)
         with self._inside(body):
             self.run(node.body)
         members = {name: self._visible(body, name) for name in list(body.names)}
         made = PythonClass(members, [base for base in bases if isinstance(base, PythonClass)])
+        made.is_library = any(map(foreign.is_library_class, bases))
         for method in home.bodies[defined:]:
             method.owner = method.owner or made
+        if any(made.member("__getattr__")):
+            made.forwards = any(self._is_lead(each) for each in home.bodies[defined:])
+        if made.is_library or made.forwards:
+            self.facts.leads.add(node.name.encode())
+        if External("typing.NamedTuple") in bases:
+            return records.RowType(records.annotated(node), members)
         real = structures.subclass(node.name, bases, members, self.place(node), self.facts)
         made.ctype = real if isinstance(real, type) else None
         return real or made
@@ -319,18 +217,22 @@ class Interpreter(Statements):
                 if callee.lines > _SHORT_LINES and not parameters.are_telling(invocation):
                     receiver = invocation[0] if isinstance(invocation[0], Instance) else UNKNOWN
                     return self._inline(callee, parameters.unknown(callee, receiver))
-                return self._inline(callee, parameters.given(callee, invocation))
+                given = parameters.given(callee, invocation)
+                return self._inline(callee, given, invocation.caller or invocation.place)
             case BoundMethod(function=function, receiver=receiver):
                 arguments = [receiver, *(invocation.arguments or ())]
                 return self.call(function, dataclasses.replace(invocation, arguments=arguments))
             case PythonClass():
-                setup = next(callee.member("__init__"), None)
-                is_lead = isinstance(setup, PythonFunction) and self._is_lead(setup)
-                if not is_lead or not parameters.are_telling(invocation):
-                    return callee.any_instance
-                instance = Instance(callee)
-                self.call(self._member(callee, "__init__", instance), invocation)
-                return instance
+                return self._instantiate(callee, invocation)
+            case Partial(function=function, arguments=first, keywords=keywords):
+                arguments = [*first, *(invocation.arguments or ())]
+                keywords = {**keywords, **invocation.keywords}
+                whole = dataclasses.replace(invocation, arguments=arguments, keywords=keywords)
+                return self.call(function, whole)
+            case External("builtins.map") if len(invocation.arguments or ()) == 2:
+                items = items_of(invocation[1])
+                calls = (dataclasses.replace(invocation, arguments=[item]) for item in items or ())
+                return UNKNOWN if items is None else [self.call(invocation[0], c) for c in calls]
             case Instance():
                 return self.call(self._member(callee.type, "__call__", callee), invocation)
             case External("builtins.getattr"):
@@ -344,24 +246,46 @@ class Interpreter(Statements):
         seen = invocation.arguments and list(map(structures.outside, invocation.arguments))
         return models.call(callee, dataclasses.replace(invocation, arguments=seen))
 
-    def _inline(self, function: PythonFunction, arguments: dict[str, object]) -> object:
-        is_wanted = function.lines <= _SHORT_LINES or self._is_lead(function)
+    def _instantiate(self, kind: PythonClass, invocation: Invocation) -> Instance:
+        setup = next(kind.member("__init__"), None)
+        if setup is None and kind.fields:
+            return Instance(kind, records.by_name(kind.fields, kind.members, invocation))
+        is_lead = isinstance(setup, PythonFunction) and self._is_lead(setup)
+        is_given_one = any(map(models.is_lead, invocation.everything))
+        if not is_given_one and not (is_lead and parameters.are_telling(invocation)):
+            return kind.any_instance
+        instance = Instance(kind)
+        self.call(self._member(kind, "__init__", instance), invocation)
+        return instance
+
+    def _inline(
+        self, function: PythonFunction, arguments: dict[str, object], caller: Place | None = None
+    ) -> object:
+        is_given_one = any(map(models.is_lead, arguments.values()))
+        is_wanted = function.lines <= _SHORT_LINES or is_given_one or self._is_lead(function)
         is_recursive = self._active.count(function.node) > 1
         if not is_wanted or is_recursive or len(self._active) >= MAX_CALL_DEPTH:
             return UNKNOWN
         key = fingerprint(arguments)
         if key not in function.results:
-            function.results[key] = self._execute(function, arguments, is_called=True)
+            function.results[key] = self._execute(function, arguments, True, caller)
         return function.results[key]
 
     def _execute(
-        self, function: PythonFunction, arguments: dict[str, object], is_called: bool = False
+        self,
+        function: PythonFunction,
+        arguments: dict[str, object],
+        is_called: bool = False,
+        caller: Place | None = None,
     ) -> object:
         node = function.node
-        settings = len(self.facts.settings)
+        questions = self.facts.open_questions
         if isinstance(receiver := next(iter(arguments.values()), None), Instance):
             receiver.called.add(function)
-        scope = Scope(function.scope.file, function.scope, is_called=is_called)
+        scope = Scope(function.scope.file, function.scope, is_called=is_called, caller=caller)
+        scope.bundles = {
+            name for name, value in arguments.items() if isinstance(value, tuple | list)
+        }
         scope.names.update(arguments)
         with self._inside(scope):
             self._active = [*self._active, node]
@@ -374,9 +298,9 @@ class Interpreter(Statements):
         results = [UNKNOWN] if function.effects.yields else scope.results or [UNKNOWN]
         result = functools.reduce(join, results)
         if not isinstance(node, ast.Lambda):
-            models.note_lead(node.name, result, self.facts)
-            if any(each.function is None for each in self.facts.settings[settings:]):
-                self.facts.leads.add(node.name.encode())  # its callers will say which function
+            models.note_binding(node.name, result, Place(str(scope.file), node.lineno), self.facts)
+            if self.facts.open_questions > questions and not is_called:
+                self.facts.leads.add(node.name.encode())  # its callers may show more
         return result
 
     def forget_mutated(self, callee: object, node: ast.Call) -> None:

@@ -22,5 +22,7 @@ _SEPARATORS = bytes(
 
 
 def words_of(text: bytes) -> frozenset[bytes]:
-    """`dtype` alone is in all numerical code, so a call of it counts as a word of ctypes."""
-    return frozenset(text.replace(b"dtype(", b"ctypes ").translate(_SEPARATORS).split())
+    """`dtype` is in all numerical code, so only a call or a list of fields counts, as `ctypes`."""
+    for spelling in (b"dtype(", b"dtype = [", b"DTYPE = ["):
+        text = text.replace(spelling, spelling + b"ctypes ")
+    return frozenset(text.translate(_SEPARATORS).split())

@@ -37,8 +37,12 @@ def given(function: PythonFunction, call: Invocation) -> dict[str, object]:
     keywords = {name: _passed(value, call) for name, value in call.keywords.items()}
     if call.is_whole:
         values |= function.defaults
-        if declared.vararg:
-            values[declared.vararg.arg] = tuple(arguments[len(function.positional) :])
+        if declared.vararg:  # whose data is followed, since it is mostly passed on as it is
+            pairs = list(zip(call.arguments or (), arguments, strict=True))[
+                len(function.positional) :
+            ]
+            rest = (raw if isinstance(raw, Data | float) else passed for raw, passed in pairs)
+            values[declared.vararg.arg] = tuple(rest)
         if declared.kwarg:
             values[declared.kwarg.arg] = {k: v for k, v in keywords.items() if k not in values}
     values |= zip(function.positional, arguments, strict=False)
@@ -47,7 +51,7 @@ def given(function: PythonFunction, call: Invocation) -> dict[str, object]:
 
 def are_telling(call: Invocation) -> bool:
     """Whether an argument may name a function or a type, or lead to one."""
-    return any(map(_is_telling, (*(call.arguments or ()), *call.keywords.values())))
+    return any(map(_is_telling, call.everything))
 
 
 def _is_telling(value: object) -> bool:

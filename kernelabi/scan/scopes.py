@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelabi.scan import syntax
-from kernelabi.scan.values import Handle
+from kernelabi.scan.values import Handle, Place
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -53,10 +53,17 @@ class Scope:
     names: Names = field(default_factory=Names)
     stars: list[object] = field(default_factory=list)  # the modules of `from m import *`
     results: list[object] = field(default_factory=list)  # of the `return`s met so far
-    is_class: bool = False
+    class_name: str = ""  # if it is the body of a class
     is_called: bool = False  # whether a caller gave the arguments
+    caller: Place | None = None
+    bundles: set[str] = field(default_factory=set)  # parameters that were given a tuple or a list
     is_open: bool = True  # whether its own code is still being read
     bodies: list[PythonFunction] = field(default_factory=list)  # the functions defined here
+
+    @property
+    def outside_class(self) -> Scope:
+        """What is defined in a class's body does not see the variables of that body."""
+        return self.parent if self.class_name and self.parent else self
 
     def is_stable(self, name: str) -> bool:
         """Whether no function defined here may give the variable another value at any time."""
@@ -125,6 +132,9 @@ class PythonClass(Handle):
     members: dict[str, object]
     bases: list[PythonClass]
     ctype: type | None = None  # if it is a class of ctypes, which stands for it outside its methods
+    is_library: bool = False  # whether it derives from CDLL
+    forwards: bool = False  # whether it has a `__getattr__` that may lead to a library
+    fields: tuple[str, ...] = ()  # of a dataclass
 
     @functools.cached_property
     def lineage(self) -> list[PythonClass]:

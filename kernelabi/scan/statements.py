@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from kernelabi.scan import syntax
 from kernelabi.scan.expressions import Expressions
 from kernelabi.scan.models import operators
-from kernelabi.scan.values import UNKNOWN, Handle, Place, items_of, join
+from kernelabi.scan.values import UNKNOWN, Elements, Handle, Place, items_of, join
 
 Block = Sequence[ast.stmt]
 Changes = Mapping[str, object]
@@ -95,11 +95,15 @@ class Statements(Expressions):
                 held = self.attribute(self.value(owner.value), owner.attr)
                 self.store(held, name, value, self.place(target))
             case ast.Attribute(value=owner, attr=name):
-                self.store(self.value(owner), name, value, self.place(target))
+                self.store(held := self.value(owner), name, value, self.place(target))
+                if name == "dtype" and isinstance(held, Elements):
+                    self.assign(owner, Elements(None, held.on_device))
             case ast.Subscript(value=container, slice=key):
                 held, index = self.value(container), self.value(key)
                 if isinstance(held, list | dict):
                     self.assign(container, operators.with_item(held, index, value))
+                if isinstance(value, Handle):
+                    self.bind(self.entry(container, key, index), value, self.place(target))
             case ast.Starred(value=inner):
                 self.assign(inner, value)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):

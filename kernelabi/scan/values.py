@@ -9,7 +9,7 @@ from __future__ import annotations
 import fnmatch
 import glob
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ import numpy as np
 MAX_ITEMS = 100_000  # of a container, with those of the containers in it
 MAX_TEXT = 1 << 22
 HOLE = "\0"
+_MOST_OPTIONS = 32
 
 
 class Place(NamedTuple):
@@ -74,6 +75,25 @@ class Method:
     name: str
 
 
+@dataclass(frozen=True, eq=False)
+class Partial:
+    function: object
+    arguments: Sequence[object]
+    keywords: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class ArrayOf:
+    """A ctypes array type of unknown length."""
+
+    element: type
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    text: str
+
+
 class Data:
     """A value of which only the type is known."""
 
@@ -89,6 +109,7 @@ class CValue(Data):
 
     type: type
     by_reference: bool = False
+    cast_from: np.dtype[np.generic] | None = None  # of the array that a pointer was made of
 
 
 @dataclass(frozen=True)
@@ -103,13 +124,24 @@ class Handle:
     """A value that programs make once and keep, often in a variable that starts as None."""
 
 
+class Callee(Handle):
+    """A foreign function or a kernel."""
+
+
+@dataclass(frozen=True)
+class OneOf(Handle):
+    """Those that a branch or a table chooses between. UNKNOWN stands for any other value."""
+
+    options: frozenset[Callee | Unknown]
+
+
 @dataclass(frozen=True)
 class SharedLibrary(Handle):
     stems: frozenset[str] = frozenset()  # of the files it may be, such as "m" for libm.so.6
 
 
 @dataclass(frozen=True)
-class Symbol(Handle):
+class Symbol(Callee):
     """A foreign function. Without a `library`, it is only a guess that `holder` is one."""
 
     name: str
@@ -130,7 +162,16 @@ def join(first: object, second: object) -> object:
         if isinstance(one, SharedLibrary) and isinstance(other, SharedLibrary | Unknown):
             more = other.stems if isinstance(other, SharedLibrary) else frozenset()
             return SharedLibrary(one.stems | more)
+    if isinstance(first, Callee | OneOf) or isinstance(second, Callee | OneOf):
+        options = _options(first) | _options(second)
+        return OneOf(options) if len(options) <= _MOST_OPTIONS else UNKNOWN
     return UNKNOWN
+
+
+def _options(value: object) -> frozenset[Callee | Unknown]:
+    if isinstance(value, OneOf):
+        return value.options
+    return frozenset([value if isinstance(value, Callee) else UNKNOWN])
 
 
 def fingerprint(value: object) -> Hashable:
@@ -178,6 +219,8 @@ def place_of(value: object) -> Place | None:
 
 def items_of(value: object) -> list[object] | None:
     """What iterating over it gives, if that is known."""
+    if isinstance(value, OpenFile):
+        return [Text.at(line, place_of(value.text)) for line in value.text.splitlines(True)]
     return list(value) if isinstance(value, tuple | list | dict | str) else None
 
 

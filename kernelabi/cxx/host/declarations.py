@@ -24,8 +24,8 @@ from kernelabi.dwarf.library import CType, Library
 from typelayout import Layout, Pointer
 from typelayout.model import Record
 
-# CMake generates the header that defines such a macro, which never changes a type.
-_EXPORT = re.compile(r"\b(?:[A-Z\d]\w*_(?:API|EXPORTS?)|DLL_?EXPORT)(?=\s+[A-Za-z_])")
+# A build defines such a macro, or the header that has it. It never changes a type.
+_EXPORT = re.compile(r"([A-Z\d]\w*_)?(API|(DLL_?)?EXPORTS?)|__(cdecl|stdcall|declspec)")
 _PARAMETER = re.compile(r"\(\s*\*\s*(\w+)\s*\)|[\w*&>][\s*&]+(\w+)\s*(?:\[.*|=.*)?$", re.DOTALL)
 _TYPE_WORDS = frozenset(["char", "short", "int", "long", "float", "double", "const", "unsigned"])
 
@@ -112,7 +112,9 @@ def _attempt(
     types: Collection[str],
     is_c: bool,
 ) -> Declarations:
-    text, prunable = (_EXPORT.sub(_spaces, t) if unit.missing else t for t in (unit.text, prunable))
+    text, macros = unit.text, _export_macros(unit.own_text)
+    if macros:
+        text, prunable = (macros.sub(_spaces, each) for each in (text, prunable))
     statements, found = list(outline.statements(prunable)), Declarations()
     lines = Pruner(text, ()).line_of
     probes: dict[str, _Probe] = {}
@@ -152,6 +154,14 @@ def _attempt(
                 name = probe.name if probe.is_function else folded(probe.name)
                 found.obstacles.setdefault(name, f"its declaration does not compile: {error}")
     return found
+
+
+def _export_macros(text: str) -> re.Pattern[str] | None:
+    """Those that nothing has defined. Such a word is left alone if a declaration may end in it."""
+    words = filter(_EXPORT.fullmatch, set(re.findall(r"\w+", text)))
+    macros = [word for word in words if not re.search(rf"{word}\s*[;,={{}}]", text)]
+    argument = r"(?:\(\s*dll\w+\s*\))?"
+    return re.compile(rf"\b(?:{'|'.join(macros)})\b{argument}") if macros else None
 
 
 def _spaces(found: re.Match[str]) -> str:

@@ -8,20 +8,42 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator
 
-from kernelabi.scan.facts import Facts, RawKernel
-from kernelabi.scan.models import arrays, cdefs, files, foreign, launchers, standard, structures
-from kernelabi.scan.models.table import ATTRIBUTES, FUNCTIONS, METHODS, REFUSALS, Invocation
-from kernelabi.scan.values import UNKNOWN, External, Method, Place, SharedLibrary, Symbol, Unknown
+from kernelabi.scan.facts import Facts, Omission, RawKernel
+from kernelabi.scan.models import (
+    arrays,
+    cdefs,
+    files,
+    foreign,
+    launchers,
+    records,
+    standard,
+    structures,
+)
+from kernelabi.scan.models.table import ATTRIBUTES, FUNCTIONS, METHODS, REFUSALS, Invocation, method
+from kernelabi.scan.scopes import Instance
+from kernelabi.scan.values import (
+    UNKNOWN,
+    Callee,
+    External,
+    Method,
+    OneOf,
+    Partial,
+    Place,
+    SharedLibrary,
+    Symbol,
+    Unknown,
+)
 
-__all__ = ["arrays", "cdefs", "files", "foreign", "launchers", "standard", "structures"]
+__all__ = ["arrays", "cdefs", "files", "foreign", "launchers", "records", "standard", "structures"]
 
+_NATIVE = SharedLibrary | Callee | OneOf | launchers.Compiled | cdefs.Builder
 _PACKAGES = frozenset(name.partition(".")[0] for name in FUNCTIONS)
 _PREFIXES = frozenset(n.rsplit(".", cut)[0] for n in FUNCTIONS for cut in range(n.count(".")))
 
 
 def knows(module: str) -> bool:
     """Whether it has a model, which then wins over a file of the project with the same name."""
-    return module.partition(".")[0] in _PACKAGES - {"cuda"} or module in _PREFIXES
+    return module.partition(".")[0] in _PACKAGES - {"cuda", "types"} or module in _PREFIXES
 
 
 def builtin(name: str) -> object:
@@ -65,15 +87,35 @@ def note_binding(name: str, value: object, place: Place, facts: Facts) -> None:
     """Some things are known by the name of the variable or attribute that holds them."""
     if isinstance(value, SharedLibrary):
         facts.holders.add((name, place.file))
-    note_lead(name, value, facts)
+    if is_lead(value):
+        facts.leads.add(name.partition("[")[0].encode())
     arrays.note_dtype(name, value, place, facts)
     launchers.note_text(value, facts)
 
 
-def note_lead(name: str, value: object, facts: Facts) -> None:
-    """Code that uses this name must be read, if the value leads to native code."""
-    if isinstance(value, SharedLibrary | Symbol | RawKernel | launchers.Compiled | cdefs.Builder):
-        facts.leads.add(name.encode())
+def is_lead(value: object) -> bool:
+    """Whether it leads to native code, so that whatever uses it must be read."""
+    if isinstance(value, dict | list | tuple):
+        entries = value.values() if isinstance(value, dict) else value
+        return any(isinstance(each, _NATIVE) for each in entries)
+    if isinstance(value, Instance):
+        is_namespace = not value.type.members and is_lead(value.attributes)
+        return value.type.is_library or value.type.forwards or is_namespace
+    return isinstance(value, _NATIVE) or (
+        isinstance(value, Partial) and any(map(is_lead, value.arguments))
+    )
+
+
+@method(OneOf, "__call__")
+def _call_one(callee: OneOf, invocation: Invocation) -> object:
+    """A launch must fit one of the kernels. Foreign functions are seldom chosen in this way."""
+    for option in sorted(callee.options, key=repr):
+        if isinstance(option, RawKernel):
+            launchers.launch(option, invocation, is_certain=False)
+        elif isinstance(option, Symbol):
+            reason = "the text does not show whether a call goes to it or to another function"
+            invocation.facts.omissions.append(Omission(option.name, reason, invocation.place))
+    return UNKNOWN
 
 
 def _classes(value: object) -> Iterator[type]:

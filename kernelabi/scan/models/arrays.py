@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kernelabi.scan.facts import Facts, Mirror
 from kernelabi.scan.models.standard import pure
-from kernelabi.scan.models.structures import field_lines
+from kernelabi.scan.models.structures import field_lines, is_ctype
 from kernelabi.scan.models.table import (
     FUNCTIONS,
     REFUSALS,
@@ -22,6 +24,7 @@ from kernelabi.scan.models.table import (
 )
 from kernelabi.scan.values import (
     UNKNOWN,
+    CValue,
     Elements,
     Number,
     Place,
@@ -39,10 +42,16 @@ _MAKERS: dict[str, tuple[int | None, object]] = {
     **dict.fromkeys(["to_gpu", "to_gpu_async", "copy"], (None, _LIKE_FIRST)),
     "full": (2, UNKNOWN),
     "full_like": (2, _LIKE_FIRST),
-    "arange": (3, UNKNOWN),
     "linspace": (None, UNKNOWN),
     **dict.fromkeys(["random.rand", "random.randn", "random.random"], (None, float)),
 }
+
+
+@dataclass(frozen=True)
+class _Interface:
+    """The `ctypes` attribute of a numpy array."""
+
+    dtype: np.dtype[np.generic]
 
 
 class _UnknownDtype:
@@ -50,6 +59,8 @@ class _UnknownDtype:
 
 
 def constant(dotted: str) -> type | None:
+    if dotted == "numpy.ctypeslib.c_intp":
+        return np.ctypeslib.c_intp
     module, _, name = dotted.rpartition(".")
     found = vars(np).get(name) if module in ("numpy", "cupy") else None
     return found if isinstance(found, type) and issubclass(found, np.number | np.bool_) else None
@@ -74,6 +85,8 @@ def _make_dtype(call: Invocation) -> object:
 
 
 def note_dtype(name: str, value: object, place: Place, facts: Facts) -> None:
+    if isinstance(value, list | dict) and name.lower().endswith("dtype"):
+        value = _dtype(value)  # numpy takes the description wherever it takes a dtype
     if isinstance(value, _UnknownDtype):
         facts.mirrors.append(Mirror(name, place, None))
     elif isinstance(value, np.dtype) and value.names:
@@ -113,12 +126,30 @@ def _make_array(on_device: bool, position: int | None, default: object, call: In
     return Elements(_dtype(default if dtype is None else dtype), on_device)
 
 
+def _make_like(make: Callable[[Invocation], object], call: Invocation) -> object:
+    """numpy hands such a call on to the library of the array that it is given."""
+    made, like = make(call), call[0]
+    if isinstance(made, Elements) and isinstance(like, Elements):
+        return Elements(made.dtype, like.on_device)
+    return UNKNOWN
+
+
+def _make_range(on_device: bool, call: Invocation) -> object:
+    kinds = {
+        each.type if isinstance(each, Number) else type(each) for each in call.arguments or [None]
+    }
+    return _make_array(on_device, 3, int if kinds == {int} else UNKNOWN, call)
+
+
 for _module, _on_device in _ON_DEVICE.items():
     for _name, _rule in _MAKERS.items():
         FUNCTIONS[f"{_module}.{_name}"] = functools.partial(_make_array, _on_device, *_rule)
+    FUNCTIONS[f"{_module}.arange"] = functools.partial(_make_range, _on_device)
+for _name in ("zeros_like", "ones_like", "empty_like", "full_like", "copy"):
+    FUNCTIONS[f"numpy.{_name}"] = functools.partial(_make_like, FUNCTIONS[f"numpy.{_name}"])
 
 
-@method(Elements, "astype")
+@method(Elements, "astype", "view")
 def _astype(array: Elements, call: Invocation) -> object:
     return Elements(_dtype(call.get(0, "dtype")), array.on_device)
 
@@ -130,6 +161,23 @@ def _same(array: Elements, call: Invocation) -> object:
 
 @attributes(Elements)
 def _of_array(array: Elements, name: str) -> object:
+    if name == "ctypes" and array.dtype is not None:
+        return _Interface(array.dtype)
     if name == "dtype" and array.dtype is not None:
         return array.dtype
     return Number(int) if name in ("size", "nbytes", "ndim") else Unknown(name)
+
+
+@attributes(_Interface)
+def _of_interface(interface: _Interface, name: str) -> object:
+    return Number(int) if name == "data" else UNKNOWN
+
+
+@method(_Interface, "data_as")
+def _data_as(interface: _Interface, call: Invocation) -> object:
+    kind = call[0]
+    return (
+        CValue(kind, cast_from=interface.dtype)
+        if isinstance(kind, type) and is_ctype(kind)
+        else UNKNOWN
+    )

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import re
 import warnings
+from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kernelabi.scan.facts import CffiFunction, Facts, Mirror, Omission
@@ -20,7 +24,12 @@ from kernelabi.scan.values import (
     place_of,
 )
 
-_WORD = re.compile(r"\w+")
+Words = dict[str, Place]  # those of one statement, and where each is first written
+
+_TOKEN = re.compile(r"//[^\n]*|/\*.*?\*/|\w+|[{};]", re.DOTALL)
+_WORD = re.compile(r"(?<!\\)\w+|(?<=\\[nt])\w+")
+_LEFT_OPEN = "in cffi's API mode, the C compiler completes it when the module is built"
+_LOOKAHEAD = 200  # words of the file that may lie between two of the string
 
 
 @dataclass(eq=False)
@@ -28,7 +37,7 @@ class Builder(Handle):
     """An FFI object. What it declares is known only at the end, when all its calls are read."""
 
     ffi: Any
-    places: dict[str, Place] = field(default_factory=dict)  # of each word's first use
+    statements: list[Words] = field(default_factory=list)
     library: SharedLibrary = field(default_factory=SharedLibrary)
     is_compiled: bool = False
 
@@ -53,10 +62,7 @@ def _cdef(builder: Builder, call: Invocation) -> object:
     text = call.get(0, "csource")
     reason = "its text is not constant"
     if isinstance(text, str) and is_known(dict(call.keywords)):
-        file, first = place_of(text) or call.place
-        for number, line in enumerate(text.splitlines(), first):
-            for word in _WORD.findall(line):
-                builder.places.setdefault(word, Place(file, number))
+        builder.statements += _statements(text, place_of(text) or call.place)
         try:
             with warnings.catch_warnings(action="ignore"):
                 builder.ffi.cdef(
@@ -67,6 +73,28 @@ def _cdef(builder: Builder, call: Invocation) -> object:
             reason = f"cffi refuses it: {' '.join(str(error).split())}"
     call.facts.omissions.append(Omission("cdef", reason, call.place))
     return None
+
+
+def _statements(text: str, start: Place) -> list[Words]:
+    """A string may be pieced together, so each word is looked for in its file, after the last."""
+    lines = Path(start.file).read_text("utf-8", "replace").split("\n")[start.line - 1 :]
+    numbered = (
+        (word, n) for n, line in enumerate(lines, start.line) for word in _WORD.findall(line)
+    )
+    written = list(itertools.islice(numbered, len(text) + _LOOKAHEAD))
+    words = [word for word, _ in written]
+    statements: list[Words] = [{}]
+    position = depth = 0
+    for token in _TOKEN.findall(text):
+        for word in _WORD.findall(token):
+            with contextlib.suppress(ValueError):
+                position = words.index(word, position, position + _LOOKAHEAD) + 1
+        depth += (token == "{") - (token == "}")
+        if token == ";" and not depth:
+            statements.append({})
+        line = written[position - 1][1] if position else start.line
+        statements[-1].setdefault(token, Place(start.file, line))
+    return statements
 
 
 @method(Builder, "include")
@@ -103,24 +131,31 @@ def _note_declarations(builder: Builder, facts: Facts) -> None:
 
     # cffi has no public way to list the functions of a `cdef` without opening their library.
     declarations = builder.ffi._parser._declarations
+    mentions = defaultdict(list)
+    for statement in builder.statements:
+        for word in statement:
+            mentions[word].append(statement)
     for key, (declared, _) in declarations.items():
         kind, _, name = key.partition(" ")
-        if name not in builder.places or kind not in ("function", "typedef", "struct", "union"):
+        if name not in mentions or kind not in ("function", "typedef", "struct", "union"):
             continue
-        place = builder.places[name]
-        if kind != "function" and not getattr(declared, "fldnames", None):
+        fields = getattr(declared, "fldnames", None)
+        if kind != "function" and not fields:
             continue
-        if builder.is_compiled:
-            reason = "in cffi's API mode, the C compiler checks it when the module is built"
-            facts.omissions.append(Omission(name, reason, place))
-            continue
+        definitions = (each for each in mentions[name] if ("{" in each) == bool(fields))
+        words = next(definitions, mentions[name][0])
+        place = words[name]
         try:
             with builder.ffi._lock:
                 ctype = builder.ffi._get_cached_btype(declared)
         except (cffi.VerificationMissing, cffi.FFIError, NotImplementedError, TypeError) as error:
-            facts.omissions.append(Omission(name, f"cffi cannot lay it out: {error}", place))
+            reason = _LEFT_OPEN if builder.is_compiled else f"cffi cannot lay it out: {error}"
+            facts.omissions.append(Omission(name, reason, place))
             continue
         if kind == "function":
-            facts.cffi_functions.append(CffiFunction(Symbol(name, builder.library), ctype, place))
+            facts.cffi_functions.append(
+                CffiFunction(Symbol(name, builder.library), ctype, place, builder.is_compiled)
+            )
         else:
-            facts.mirrors.append(Mirror(name, place, ctype))
+            lines = {each: words[each].line for each in fields or () if each in words}
+            facts.mirrors.append(Mirror(name, place, ctype, lines))

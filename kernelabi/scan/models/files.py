@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from kernelabi.scan.models.table import Invocation, attributes, function, method
+from kernelabi.scan.scopes import PythonModule
 from kernelabi.scan.values import (
     MAX_TEXT,
     UNKNOWN,
+    OpenFile,
     Place,
     Template,
     Text,
     concatenate,
     is_known,
+    items_of,
 )
-
-
-@dataclass(frozen=True)
-class OpenFile:
-    path: Path
 
 
 @function("os.path.join")
@@ -47,6 +44,44 @@ def _normalised(call: Invocation) -> object:
 @function("os.path.dirname")
 def _dirname(call: Invocation) -> object:
     return str(Path(path).parent) if isinstance(path := call[0], str | Path) else UNKNOWN
+
+
+@function("os.path.split")
+def _split(call: Invocation) -> object:
+    return os.path.split(path) if isinstance(path := call[0], str | Path) else UNKNOWN
+
+
+@function("os.path.splitext")
+def _splitext(call: Invocation) -> object:
+    return os.path.splitext(path) if isinstance(path := call[0], str | Path) else UNKNOWN  # noqa: PTH122
+
+
+@function("os.getcwd", "pathlib.Path.cwd")
+def _working_folder(call: Invocation) -> object:
+    return Path()
+
+
+@function("importlib.resources.files", "importlib_resources.files")
+def _package_folder(call: Invocation) -> object:
+    """A package that is named in a string is taken to be the caller's own, or one around it."""
+    package = call.get(0, "package", "")
+    if isinstance(package, PythonModule):
+        return package.path.parent if package.path.suffix == ".py" else package.path
+    if not isinstance(package, str):
+        return UNKNOWN
+    first, *rest = package.split(".")
+    folders = (each for each in call.scope.file.parents if first in ("", each.name))
+    return next((folder.joinpath(*rest) for folder in folders), UNKNOWN)
+
+
+@function("importlib.resources.read_text", "pkgutil.get_data")
+def _resource(call: Invocation) -> object:
+    folder, name = _package_folder(call), call[1]
+    return (
+        _read_text(folder / name, call)
+        if isinstance(folder, Path) and isinstance(name, str)
+        else UNKNOWN
+    )
 
 
 @attributes(Path)
@@ -84,20 +119,31 @@ def _with_suffix(path: Path, call: Invocation) -> object:
 
 @function("builtins.open", "io.open", "codecs.open")
 def _open(call: Invocation) -> object:
-    return OpenFile(Path(path)) if isinstance(path := call[0], str | Path) else UNKNOWN
+    return _open_path(Path(path), call) if isinstance(path := call[0], str | Path) else UNKNOWN
 
 
 @method(Path, "open")
 def _open_path(path: Path, call: Invocation) -> object:
-    return OpenFile(path)
+    return OpenFile(text) if isinstance(text := _read_text(path, call), str) else UNKNOWN
 
 
 @method(OpenFile, "read")
 def _read(file: OpenFile, call: Invocation) -> object:
-    return UNKNOWN if call.arguments else _read_text(file.path, call)
+    return UNKNOWN if call.arguments else file.text
 
 
-@method(Path, "read_text")
+@method(OpenFile, "readlines")
+def _lines(file: OpenFile, call: Invocation) -> object:
+    return UNKNOWN if call.arguments else items_of(file)
+
+
+@method(str, "decode")
+def _decode(text: str, call: Invocation) -> object:
+    """A file that the program reads as bytes is text here already."""
+    return text
+
+
+@method(Path, "read_text", "read_bytes")
 def _read_text(path: Path, call: Invocation) -> object:
     """The working folder is not known, so both the script's and the project's are tried."""
     for folder in (call.scope.file.parent, call.facts.root):

@@ -9,17 +9,17 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import re
-from collections.abc import Sequence
 
 from kernelabi.scan.facts import Facts, ForeignCall, Omission, Setting
 from kernelabi.scan.models.table import Invocation, attributes, function, method
-from kernelabi.scan.scopes import Scope
+from kernelabi.scan.scopes import PythonClass, Scope
 from kernelabi.scan.values import (
     HOLE,
     UNKNOWN,
     CValue,
     External,
     Number,
+    OneOf,
     Place,
     SharedLibrary,
     Symbol,
@@ -60,6 +60,17 @@ def _load(call: Invocation) -> object:
     return library_at(call.get(0, "name"))
 
 
+@function("ctypes.LibraryLoader")
+def _loader(call: Invocation) -> object:
+    return External("ctypes.cdll")
+
+
+def is_library_class(value: object) -> bool:
+    if isinstance(value, PythonClass):
+        return value.is_library
+    return isinstance(value, External) and value.name.removeprefix("ctypes.") in _OPENERS
+
+
 @function("ctypes.util.find_library")
 def _find_library(call: Invocation) -> object:
     return call[0]
@@ -83,7 +94,7 @@ def _data_ptr(tensor: Unknown, call: Invocation) -> object:
 
 
 def named_by(value: object, name: str, place: Place) -> object:
-    """The result of `getattr`. Findings belong where the name is written, as in a table."""
+    """The result of `getattr` or an index. Findings belong where the name is written."""
     symbol = _symbol(value)
     if symbol is None or place_of(name) in (None, place):
         return value
@@ -105,37 +116,49 @@ def store(
     owner: object, name: str, value: object, place: Place, scope: Scope, facts: Facts
 ) -> None:
     symbol = _symbol(owner)
-    if symbol and HOLE in symbol.name:
-        if name in PROTOTYPE:
-            setting = Setting(None, name, value, place, place, scope.is_called, symbol.name)
-            facts.settings.append(setting)
-        return
-    if name in PROTOTYPE and (symbol or isinstance(owner, Unknown)):
-        if symbol:
-            facts.holders |= (
-                {(symbol.holder, place.file)} if symbol.holder.isidentifier() else set()
+    if symbol is None or HOLE in symbol.name:
+        if name in PROTOTYPE and (symbol or isinstance(owner, Unknown | OneOf)):
+            pattern = symbol.name if symbol else ""
+            facts.settings.append(
+                Setting(None, name, value, place, place, scope.is_called, pattern)
             )
-            facts.leads |= {name.encode() for name in (symbol.name, symbol.holder) if name}
-            scope.names.set(_key(symbol, name), value)
-    elif not symbol or not _MAY_BE_MEANT.search(name):
+            facts.open_questions += 1
+            if isinstance(owner, OneOf):
+                facts.handed_on.update(
+                    each.name for each in owner.options if isinstance(each, Symbol)
+                )
         return
-    shown = (symbol and symbol.named_at) or place
-    facts.settings.append(Setting(symbol, name, value, shown, place, scope.is_called))
+    if name in PROTOTYPE:
+        if symbol.holder.isidentifier():
+            facts.holders.add((symbol.holder, place.file))
+        facts.leads |= {word.encode() for word in (symbol.name, symbol.holder) if word}
+        scope.names.set(_key(symbol, name), value)
+    if _MAY_BE_MEANT.search(name):
+        shown = symbol.named_at or place
+        facts.settings.append(Setting(symbol, name, value, shown, place, scope.is_called))
+
+
+def fetch(owner: object, name: str, scope: Scope) -> object:
+    """The `argtypes` or `restype` of a function, as the same code has just set it."""
+    symbol = _symbol(owner)
+    return scope.names.get(_key(symbol, name), UNKNOWN) if symbol else UNKNOWN
 
 
 @method(Symbol, "__call__")
 @method(Unknown, "__call__")
 def _call(callee: object, call: Invocation) -> object:
     if (symbol := _symbol(callee)) and HOLE in symbol.name:
+        call.facts.open_questions += 1
         if not call.scope.is_called:
             name = symbol.name.replace(HOLE, "*")
             call.facts.omissions.append(Omission(name, "its name is made at run time", call.place))
     elif symbol and not call.keywords:
         arguments = tuple(call.arguments or ()) if call.is_whole else None
-        argtypes = call.scope.names.get(_key(symbol, "argtypes"), UNKNOWN)
-        call.facts.calls.append(
-            ForeignCall(symbol, arguments, argtypes, call.uses_result, call.place)
-        )
+        argtypes = fetch(symbol, "argtypes", call.scope)
+        place = call.reported_at() if symbol.library else call.place
+        if symbol.library and arguments is None:
+            call.facts.open_questions += 1
+        call.facts.calls.append(ForeignCall(symbol, arguments, argtypes, call.uses_result, place))
     return UNKNOWN
 
 
@@ -147,19 +170,15 @@ def _from_prototype(prototype: type, call: Invocation) -> object:
             symbol = Symbol(
                 name, library if isinstance(library, SharedLibrary) else SharedLibrary()
             )
-            for attribute in PROTOTYPE:
-                value = vars(prototype)[f"_{attribute}_"]
-                store(
-                    symbol, attribute, value, place_of(name) or call.place, call.scope, call.facts
-                )
+            declare(symbol, prototype, place_of(name) or call.place, call)
             return symbol if len(call.arguments or ()) == 1 else UNKNOWN  # flags change its calls
     return CValue(prototype)
 
 
-def without_superseded(settings: Sequence[Setting]) -> list[Setting]:
-    """A helper that sets prototypes says nothing when it is read alone, and its callers say all."""
-    called = {setting.statement for setting in settings if setting.is_called}
-    return [s for s in settings if s.is_called or s.statement not in called]
+def declare(symbol: Symbol, prototype: type, place: Place, call: Invocation) -> None:
+    """Gives a function the types of a CFUNCTYPE."""
+    for attribute in PROTOTYPE:
+        store(symbol, attribute, vars(prototype)[f"_{attribute}_"], place, call.scope, call.facts)
 
 
 def _symbol(value: object) -> Symbol | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from kernelabi.scan.values import (
     Text,
     Unknown,
     as_template,
+    is_known,
     items_of,
     place_of,
 )
@@ -27,6 +29,10 @@ from kernelabi.scan.values import (
 class Compiled(Handle):
     launcher: Launcher
     source: KernelSource | None
+
+
+class Converted:
+    """An argument of a prepared call."""
 
 
 def note_text(value: object, facts: Facts) -> None:
@@ -82,9 +88,11 @@ def _program_options(call: Invocation) -> object:
     flags = []
     for name, flag in (("define_macro", "-D"), ("include_path", "-I"), ("std", "-std=")):
         given = call.get(None, name, None)
-        if not isinstance(given, str | None):
+        if not is_known(given):
             return UNKNOWN
-        flags += [flag + given] if given else []
+        is_several = isinstance(given, list) or (isinstance(given, tuple) and flag != "-D")
+        for each in (items_of(given) or ()) if is_several else filter(None, [given]):
+            flags.append(flag + "=".join(map(str, each if isinstance(each, tuple) else [each])))
     return flags
 
 
@@ -118,20 +126,42 @@ def _kernel(module: Compiled, name: object) -> RawKernel:
 
 
 @method(RawKernel, "__call__")
-def _launch(kernel: RawKernel, call: Invocation) -> object:
+def launch(kernel: RawKernel, call: Invocation, is_certain: bool = True) -> object:
     given = items_of(call.get(2, "args")) if kernel.launcher == "cupy" else call.arguments
-    arguments = None if given is None else tuple(given)
-    call.facts.launches.append(KernelLaunch(kernel, arguments, call.place))
-    return UNKNOWN
+    return _note_launch(kernel, given, call, is_certain)
 
 
 @function("cuda.core.launch", "cuda.core.experimental.launch")
 def _launch_in_stream(call: Invocation) -> object:
-    if isinstance(kernel := call[2], RawKernel):
-        call.facts.launches.append(
-            KernelLaunch(kernel, tuple(call.arguments or ())[3:], call.place)
-        )
-    return None
+    kernel = call[2]
+    given = call.arguments and call.arguments[3:]
+    return _note_launch(
+        kernel if isinstance(kernel, RawKernel) else RawKernel("cuda.core", None, None), given, call
+    )
+
+
+@method(RawKernel, "prepared_call", "prepared_timed_call")
+def _prepared_call(kernel: RawKernel, call: Invocation, first: int = 2) -> object:
+    """The format converts the arguments, so only their number matters."""
+    given = call.arguments and [Converted()] * len(call.arguments[first:])
+    return _note_launch(kernel, given, call)
+
+
+@method(RawKernel, "prepared_async_call")
+def _prepared_async_call(kernel: RawKernel, call: Invocation) -> object:
+    return _prepared_call(kernel, call, first=3)
+
+
+def _note_launch(
+    kernel: RawKernel, given: Sequence[object] | None, call: Invocation, is_certain: bool = True
+) -> object:
+    arguments = None if given is None else tuple(given)
+    call.facts.launches.append(
+        KernelLaunch(kernel, arguments, call.reported_at(), None, is_certain)
+    )
+    if arguments is None or not (kernel.source and kernel.name):
+        call.facts.open_questions += 1
+    return UNKNOWN
 
 
 @method(RawKernel, "prepare")
@@ -146,10 +176,12 @@ def _prepare(kernel: RawKernel, call: Invocation) -> object:
 
 
 def _format_of(types: list[object] | None) -> str | None:
-    """`prepare` also takes a list of scalar types, with None for a pointer."""
-    if types is None or not all(isinstance(each, type | None) for each in types):
+    """`prepare` also takes a list of scalar types and codes, with None for a pointer."""
+    if types is None or not all(isinstance(each, type | str | None) for each in types):
         return None
-    return "".join(np.dtype(each).char if isinstance(each, type) else "P" for each in types)
+    return "".join(
+        np.dtype(each).char if isinstance(each, type) else str(each or "P") for each in types
+    )
 
 
 @function("pycuda.driver.In", "pycuda.driver.Out", "pycuda.driver.InOut")

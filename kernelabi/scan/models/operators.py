@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -12,21 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from kernelabi.scan.models.files import OpenFile
+from kernelabi.scan.models.foreign import library_at
 from kernelabi.scan.models.table import REFUSALS, Invocation
 from kernelabi.scan.values import (
     MAX_ITEMS,
     MAX_TEXT,
     UNKNOWN,
+    ArrayOf,
     Elements,
+    External,
+    Handle,
     Number,
-    SharedLibrary,
-    Symbol,
+    OpenFile,
     Template,
     Text,
     concatenate,
     is_known,
     items_of,
+    join,
     place_of,
 )
 
@@ -74,6 +78,10 @@ def binary(op: ast.operator, left: object, right: object) -> object:
             list() | tuple() | str() | bytes() as items,
         ):
             return items * max(count, 0) if len(items) * count <= MAX_ITEMS > count else UNKNOWN
+        case (ast.Mult(), type() as element, count) | (ast.Mult(), count, type() as element) if (
+            not is_known(count)
+        ):
+            return ArrayOf(element)
         case ast.Mod(), str(), _:
             is_safe = not _WIDE_FORMAT.search(left) and is_known(right)
             return placed(_applied(op, left, right), left) if is_safe else UNKNOWN
@@ -110,12 +118,21 @@ def truth(value: object) -> bool | None:
 
 
 def item(container: Any, key: object) -> object:
-    if isinstance(container, SharedLibrary) and isinstance(key, str):
-        return Symbol(key, container)
+    if isinstance(container, External) and container.name == "ctypes.cdll":
+        return library_at(key)
     if isinstance(container, tuple | list | dict | str | np.dtype) and is_known(key):
         with contextlib.suppress(*REFUSALS):
             return container[key]  # type: ignore[index, call-overload]
+    if isinstance(container, tuple | list | dict) and not is_known(key):
+        return any_of(container)
     return UNKNOWN
+
+
+def any_of(table: Sequence[object] | dict[object, object]) -> object:
+    """An entry of a table of libraries, functions or kernels, for a key that is not known."""
+    entries = list(table.values() if isinstance(table, dict) else table)
+    are_handles = entries and all(isinstance(each, Handle) for each in entries)
+    return functools.reduce(join, entries) if are_handles else UNKNOWN
 
 
 def part(container: object, limits: Sequence[Any]) -> object:

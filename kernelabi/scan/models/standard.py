@@ -8,18 +8,20 @@ import inspect
 import os
 import platform
 import string
+import struct
 import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from kernelabi.scan.models import operators
-from kernelabi.scan.models.table import FUNCTIONS, METHODS, Invocation, function, method
+from kernelabi.scan.models.table import FUNCTIONS, METHODS, Invocation, attributes, function, method
 from kernelabi.scan.values import (
     MAX_TEXT,
     UNKNOWN,
     External,
     Number,
+    Partial,
     Template,
     concatenate,
     is_known,
@@ -29,6 +31,7 @@ from kernelabi.scan.values import (
 _LONGEST_RANGE = 64  # a longer loop is read once
 _CONSTANTS = {
     "sys.version_info": tuple(sys.version_info[:3]),
+    "sys.maxsize": sys.maxsize,
     "sys.platform": sys.platform,
     "os.name": os.name,
     "os.sep": os.sep,
@@ -60,6 +63,8 @@ def _string_method(name: str, text: str, call: Invocation) -> object:
 
 
 FUNCTIONS["platform.system"] = pure(platform.system)
+FUNCTIONS["platform.machine"] = pure(platform.machine)
+FUNCTIONS["struct.calcsize"] = pure(struct.calcsize)
 FUNCTIONS["textwrap.dedent"] = pure(textwrap.dedent)
 FUNCTIONS["inspect.cleandoc"] = pure(inspect.cleandoc)
 for _real in (min, max, abs, round):
@@ -158,6 +163,27 @@ def _range(call: Invocation) -> object:
     )
 
 
+@function("builtins.sorted")
+def _sorted(call: Invocation) -> object:
+    """Pairs, such as the items of a table, are sorted by their first member."""
+    items = _items(call[0])
+    keys = [each[0] if isinstance(each, tuple) else each for each in items]
+    if call.keywords or not is_known(keys) or len(set(keys)) < len(keys):
+        return UNKNOWN
+    return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
+
+
+@function("functools.partial")
+def _partial(call: Invocation) -> object:
+    return Partial(call[0], _items(call.arguments)[1:], call.keywords) if call.is_whole else UNKNOWN
+
+
+@attributes(int)
+def _of_member(number: int, name: str) -> object:
+    """The member of an enumeration is held as its number."""
+    return number if name == "value" else UNKNOWN
+
+
 @function("builtins.zip")
 def _zip(call: Invocation) -> object:
     return list(zip(*map(_items, _items(call.arguments)), strict=False))
@@ -196,7 +222,9 @@ def _values(table: dict[object, object], call: Invocation) -> object:
 
 @method(dict, "get")
 def _get(table: dict[object, object], call: Invocation) -> object:
-    return table.get(call[0], call.get(1, "", None)) if is_known(call[0]) else UNKNOWN
+    return (
+        table.get(call[0], call.get(1, "", None)) if is_known(call[0]) else operators.any_of(table)
+    )
 
 
 def _items(value: object) -> list[Any]:

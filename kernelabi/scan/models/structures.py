@@ -6,17 +6,21 @@ import contextlib
 import ctypes
 import functools
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kernelabi.scan.facts import Facts, Mirror
+from kernelabi.scan.models import foreign
 from kernelabi.scan.models.standard import pure
 from kernelabi.scan.models.table import FUNCTIONS, METHODS, REFUSALS, Invocation, function, method
 from kernelabi.scan.scopes import Instance, PythonClass
 from kernelabi.scan.values import (
     UNKNOWN,
+    ArrayOf,
     CValue,
     Place,
+    Symbol,
     Unknown,
     is_known,
     items_of,
@@ -34,6 +38,10 @@ FUNCTIONS["ctypes.ARRAY"] = pure(lambda element, length: element * length)
 
 class SomePointer(ctypes.c_void_p):
     """A pointer to a type that the text does not show, whose own layout is known all the same."""
+
+
+class Decayed(CValue):
+    """An array whose length is not known, as the pointer that stands for it in a call."""
 
 
 def _pointer_type(real: Callable[..., type], call: Invocation) -> object:
@@ -76,6 +84,8 @@ def subclass(
         if "_fields_" in members and any(isinstance(base, Unknown) for base in bases):
             facts.mirrors.append(Mirror(name, place, None))
         return None
+    mixins = [each for base in bases if isinstance(base, PythonClass) for each in base.lineage]
+    members = ChainMap(dict(members), *(each.members for each in mixins))
     settings = {key: members[key] for key in _SETTINGS if key in members}
     made: object = UNKNOWN
     if is_known(settings):
@@ -86,6 +96,14 @@ def subclass(
     if "_fields_" in members and not _complete(made, name, members["_fields_"], place, facts):
         return UNKNOWN
     return made
+
+
+@function("builtins.type")
+def _make_class(call: Invocation) -> object:
+    name, bases, members = call[0], items_of(call[1]), call[2]
+    if isinstance(name, str) and bases and isinstance(members, dict):
+        return subclass(str(name), bases, members, call.place, call.facts) or UNKNOWN
+    return UNKNOWN
 
 
 def store(owner: type, name: str, value: object, place: Place, facts: Facts) -> None:
@@ -122,23 +140,41 @@ def _instance(ctype: type, call: Invocation) -> object:
 
 for _base in CTYPES:
     for _name in ("__call__", "from_buffer", "from_buffer_copy", "from_address", "in_dll"):
-        METHODS[type(_base), _name] = _instance
+        METHODS.setdefault((type(_base), _name), _instance)  # a CFUNCTYPE has its own model
+
+
+@method(ArrayOf, "__call__", "from_buffer", "from_buffer_copy", "from_address")
+def _array(kind: ArrayOf, call: Invocation) -> object:
+    """It is passed as a pointer to its first element."""
+    return Decayed(ctypes.POINTER(kind.element))
 
 
 @function("ctypes.byref")
 def _byref(call: Invocation) -> object:
     target = call[0]
+    if isinstance(target, Decayed):
+        return target
     is_plain = isinstance(target, CValue) and len(call.arguments or ()) == 1
     return CValue(target.type, True) if isinstance(target, CValue) and is_plain else _ANY_POINTER
 
 
 @function("ctypes.pointer")
 def _pointer(call: Invocation) -> object:
+    if isinstance(call[0], Decayed):
+        return call[0]
     return CValue(ctypes.POINTER(t.type)) if isinstance(t := call[0], CValue) else _ANY_POINTER
 
 
 @function("ctypes.cast")
 def _cast(call: Invocation) -> object:
+    symbol, prototype = call[0], call[1]
+    if (
+        isinstance(symbol, Symbol)
+        and isinstance(prototype, type)
+        and "_argtypes_" in vars(prototype)
+    ):
+        foreign.declare(symbol, prototype, call.place, call)
+        return symbol
     return CValue(t) if isinstance(t := call[1], type) and is_ctype(t) else _ANY_POINTER
 
 

@@ -31,6 +31,17 @@ class Invocation:
     place: Place
     scope: Scope
     facts: Facts
+    caller: Place | None = None  # where its arguments are written, if a helper only passes them on
+
+    @property
+    def everything(self) -> list[object]:
+        return [*(self.arguments or ()), *self.keywords.values()]
+
+    def reported_at(self) -> Place:
+        """The place of a native call. What its helper said without a caller is then dropped."""
+        if self.caller:
+            self.facts.forwarding.add(self.place)
+        return self.caller or self.place
 
     def __getitem__(self, position: int) -> object:
         return self.get(position, "", UNKNOWN)

@@ -67,7 +67,8 @@ class Exports:
             return candidates
         wanted = set(map(folded, stems))
         clues: list[Callable[[Path], bool]] = [
-            lambda file: file.name in self._built_from(stems),
+            lambda file: any(map(file.match, self._built_from(stems))),
+            lambda file: any(Path(each).name == file.name for each in self._built_from(stems)),
             lambda file: _bare(file.name) in wanted,
             lambda file: not wanted.isdisjoint(map(_bare, self._folders(file))),
             lambda file: file in self._known_parts[stems],

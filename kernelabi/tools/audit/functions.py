@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from kernelabi import ffi
 from kernelabi.dwarf.functions import CFunction
@@ -14,9 +13,8 @@ from kernelabi.project.inventory import Inventory
 from kernelabi.project.prototypes import Natives
 from kernelabi.scan.facts import Facts, ForeignCall, Setting
 from kernelabi.scan.models.foreign import PROTOTYPE
-from kernelabi.scan.models.structures import SomePointer, lacks_fields
-from kernelabi.scan.values import CValue, Number, Place, Symbol, fits, items_of
-from kernelabi.tools.audit import choices
+from kernelabi.scan.values import UNKNOWN, CValue, Place, SharedLibrary, Symbol, fits, items_of
+from kernelabi.tools.audit import choices, examples
 from kernelabi.tools.audit.tally import Tally
 
 Check = Callable[[CFunction], Sequence[ffi.Problem]]
@@ -25,7 +23,6 @@ _SYSTEM = frozenset(
     """c m dl rt pthread System python msvcrt kernel32 user32 cuda nvcuda cudart nvrtc
     nvidia-ml""".split()  # noqa: SIM905
 )
-_LONGEST_EXAMPLE = 1 << 16  # in bytes, of an array that is made to stand for an argument
 _DYNAMIC = "the text does not show to which function this is assigned"
 
 
@@ -72,9 +69,15 @@ class Comparison:
         for calls in self._calls.values():
             for call in calls:
                 self._call(call)
-            self._unset_restype(calls)
+            self._unset_restype([(call.function, call.place, call.uses_result) for call in calls])
+        for (name, attribute), settings in list(self._settings.items()):
+            if (
+                attribute == "argtypes" and name not in self._calls
+            ):  # then its callers are elsewhere
+                self._unset_restype([(s.function, s.place, True) for s in settings if s.function])
         for each in self._facts.cffi_functions:
-            self._compare(each.function, each.place, "cdef", lambda f: ffi.check_cffi(f, each.type))  # noqa: B023
+            check = functools.partial(ffi.check_cffi, ctype=each.type, is_compiled=each.is_compiled)
+            self._compare(each.function, each.place, "cdef", check)
             self._reach(each.function, [each.type.result, *each.type.args])
 
     def _setting(self, setting: Setting) -> None:
@@ -87,12 +90,12 @@ class Comparison:
                 finding = Finding("warning", "misspelt-attribute", message, *place, symbol.name)
                 self._tally.findings.append(finding)
         elif attribute == "restype":
-            restype = _type(setting.value)
+            restype = examples.ctype_of(setting.value)
             self._compare(symbol, place, attribute, lambda f: ffi.check_restype(f, restype))
             self._reach(symbol, [restype])
         elif setting.value is not None and items_of(setting.value) is None:
             self._tally.omit(symbol.name, "the text does not show its `argtypes`", place)
-        elif (argtypes := _argtypes(setting.value)) is not None:
+        elif (argtypes := examples.argtypes_of(setting.value)) is not None:
             counts = (call.arguments for call in self._calls.get(symbol.name, ()))
             goes_on = any(each is None or len(each) > len(argtypes) for each in counts)
             self._compare(
@@ -105,47 +108,52 @@ class Comparison:
 
     def _call(self, call: ForeignCall) -> None:
         symbol = call.function
-        declared = [setting.value for setting in self._settings_of(symbol, "argtypes")]
         if not symbol.library and symbol.name not in self._natives.functions:
             return  # it was only a guess
         if call.arguments is None:
+            declared = (each.value for each in self._settings_of(symbol, "argtypes"))
             if not any(map(items_of, declared)):  # or ctypes holds the call to those
                 self._tally.omit(symbol.name, "a call has `*arguments`", call.place)
             return
-        arguments = list(map(_example, call.arguments))
-        hidden = [ffi.UNKNOWN] * len(arguments)
-        if call.argtypes is None or items_of(call.argtypes) is not None:
-            declared = [call.argtypes]
-        elif not declared:
-            declared = [hidden if self._may_be_set(symbol, "argtypes") else None]
-        options = [
-            _argtypes(v) if v is None or items_of(v) is not None else hidden for v in declared
-        ]
-        distinct = {tuple(each or ()): each for each in options}.values()
+        arguments = list(map(examples.argument_of, call.arguments))
+        options = self._possible_argtypes(call)
 
         def check(function: CFunction) -> Sequence[ffi.Problem]:
-            return choices.mildest(ffi.check_call(function, arguments, each) for each in distinct)
+            return choices.mildest(
+                ffi.check_call(function, arguments, each)
+                + ffi.check_conversions(function, arguments, each)
+                for each in options
+            )
 
         self._compare(symbol, call.place, "call", check)
         self._reach(symbol, [each.type for each in call.arguments if isinstance(each, CValue)])
 
-    def _unset_restype(self, calls: Sequence[ForeignCall]) -> None:
-        """Said once for each library, at the first call whose result is used."""
-        by_use = sorted(calls, key=lambda call: not call.uses_result)
-        for call in {call.function.library: call for call in reversed(by_use)}.values():
-            symbol, used = call.function, call.uses_result
-            if self._settings_of(symbol, "restype"):
+    def _possible_argtypes(self, call: ForeignCall) -> list[tuple[object, ...]]:
+        """Those that the same function has just set, or else any that the project sets."""
+        if call.argtypes is None or items_of(call.argtypes) is not None:
+            values = [call.argtypes]
+        elif not (values := [s.value for s in self._settings_of(call.function, "argtypes")]):
+            values = [UNKNOWN if self._may_be_set(call.function, "argtypes") else None]
+        hidden = [ffi.UNKNOWN] * len(call.arguments or ())
+        shown = ([] if value is None else examples.argtypes_of(value) for value in values)
+        return list(dict.fromkeys(tuple(hidden if each is None else each) for each in shown))
+
+    def _unset_restype(self, uses: Sequence[tuple[Symbol, Place, bool]]) -> None:
+        """Said once for each library, at the first of the uses that needs the result."""
+        first: dict[SharedLibrary | None, tuple[Symbol, Place, bool]] = {}
+        for use in sorted(uses, key=lambda use: not use[2]):
+            first.setdefault(use[0].library, use)
+        for symbol, place, is_used in first.values():
+            if _is_system(symbol) or self._settings_of(symbol, "restype"):
                 continue
-            verdicts = {
-                origin: ffi.check_restype(function, ffi.UNSET, is_used=used)
-                for origin, function in self._exports.of(symbol).items()
-            }
-            if _is_system(symbol) or not verdicts or not all(verdicts.values()):
+            functions = self._exports.of(symbol).values()
+            verdicts = [ffi.check_restype(each, ffi.UNSET, is_used=is_used) for each in functions]
+            if not verdicts or not all(verdicts):
                 continue
             if self._may_be_set(symbol, "restype"):
-                self._tally.omit(symbol.name, "its `restype` may be set out of sight", call.place)
+                self._tally.omit(symbol.name, "its `restype` may be set out of sight", place)
             else:
-                self._report(symbol, call.place, "restype", choices.mildest(verdicts.values()))
+                self._report(symbol, place, "restype", choices.mildest(verdicts))
 
     def _may_be_set(self, symbol: Symbol, attribute: str) -> bool:
         """Whether an assignment to a function that the text does not show may reach this one."""
@@ -201,41 +209,3 @@ class Comparison:
 def _is_system(symbol: Symbol) -> bool:
     stems = symbol.library.stems if symbol.library else frozenset()
     return bool(stems) and stems <= _SYSTEM
-
-
-def _type(value: object) -> object:
-    is_shown = isinstance(value, type) and value is not SomePointer and not lacks_fields(value)
-    return value if is_shown or value is None else ffi.UNKNOWN
-
-
-def _argtypes(value: object) -> list[object] | None:
-    items = items_of(value)
-    return None if items is None else list(map(_type, items))
-
-
-def _example(value: object) -> object:
-    """A real argument that is of the same type."""
-    match value:
-        case CValue(type=ctype, by_reference=by_reference):
-            instance = _instance(ctype)
-            return (
-                ctypes.byref(instance) if by_reference and instance is not ffi.UNKNOWN else instance
-            )
-        case Number(type=kind) if kind in (int, float):
-            return ffi.SOME_INT if kind is int else 0.0
-        case str():
-            return str(value)
-    return value if isinstance(value, int | float | bytes | None) else ffi.UNKNOWN
-
-
-def _instance(ctype: Any) -> Any:
-    """A long array is cut short. A Structure with no fields yet could not be given them later."""
-    if lacks_fields(ctype):
-        return ffi.UNKNOWN
-    try:
-        if ctypes.sizeof(ctype) > _LONGEST_EXAMPLE and issubclass(ctype, ctypes.Array):
-            element: Any = ctype._type_
-            ctype = element * (_LONGEST_EXAMPLE // ctypes.sizeof(element))
-        return ctype() if ctypes.sizeof(ctype) <= _LONGEST_EXAMPLE else ffi.UNKNOWN
-    except TypeError:  # it is abstract
-        return ffi.UNKNOWN

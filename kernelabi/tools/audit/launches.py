@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from kernelabi import cxx
 from kernelabi.abi.signature import Signature
@@ -13,16 +16,19 @@ from kernelabi.cxx import dialects
 from kernelabi.cxx.host.declarations import folded
 from kernelabi.dwarf.library import CType
 from kernelabi.errors import Error
-from kernelabi.findings import from_error
+from kernelabi.findings import Finding, from_error
 from kernelabi.guard import static
 from kernelabi.project.inventory import Inventory
 from kernelabi.project.jobs import device_types
 from kernelabi.project.prototypes import Natives, Origin
 from kernelabi.runtime.module import Module
-from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource
-from kernelabi.scan.values import Elements, Number
+from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource, Launcher
+from kernelabi.scan.models.launchers import Converted
+from kernelabi.scan.values import Elements, Number, Place
 from kernelabi.tools import parallel
-from kernelabi.tools.audit.tally import Tally
+from kernelabi.tools.audit import choices
+from kernelabi.tools.audit.tally import Tally, omission
+from typelayout import Pointer
 
 
 class _Request(NamedTuple):
@@ -75,9 +81,16 @@ def compare(
             natives.types[folded(each.name)].setdefault(origin, []).append(each)
 
     followed = {launch.place for launch in facts.launches if _is_followed(launch)}
+    uncertain: defaultdict[Place, list[list[Finding]]] = defaultdict(list)
     for launch in facts.launches:
         if _is_followed(launch) or launch.place not in followed:
-            _compare(launch, built, tally)
+            verdict = _verdict(launch, built, tally)
+            if launch.is_certain:
+                tally.findings += verdict
+            else:
+                uncertain[launch.place].append(verdict)
+    for verdicts in uncertain.values():
+        tally.findings += choices.mildest(verdicts)
 
 
 def _is_followed(launch: KernelLaunch) -> bool:
@@ -119,36 +132,45 @@ def _build(request: _Request) -> _Built:
     return _Built(signatures, device_types(source, request.types), headers)
 
 
-def _compare(launch: KernelLaunch, built: Mapping[KernelSource, _Built], tally: Tally) -> None:
+def _verdict(
+    launch: KernelLaunch, built: Mapping[KernelSource, _Built], tally: Tally
+) -> list[Finding]:
     kernel, place = launch.kernel, launch.place
     name = kernel.name or "a kernel"
     later = "`kernelabi run` can verify the launch"
     if kernel.source is None or kernel.name is None:
         unknown = "name" if kernel.source else "source"
-        tally.omit(name, f"its {unknown} is made at run time, where {later}", place)
-        return
+        return [omission(name, f"its {unknown} is made at run time, where {later}", place)]
     signature = built[kernel.source].signatures.get(name, "its source does not compile")
     if isinstance(signature, str):
-        tally.omit(name, signature, place)
-    elif launch.format is not None:
+        return [omission(name, signature, place)]
+    if launch.format is not None:
         tally.count("launch", name, place)
-        tally.findings += static.check_format(signature, launch.format, *place)
-    elif launch.arguments is None:
-        tally.omit(name, f"the text does not show its arguments, but {later}", place)
-    else:
-        tally.count("launch", name, place)
-        arguments = list(map(_example, launch.arguments))
-        tally.findings += static.check_launch(signature, kernel.launcher, arguments, *place)
-        if any(each is static.UNKNOWN for each in arguments):
-            tally.omit(
-                name, f"the text does not show the type of every argument, but {later}", place
-            )
+        return static.check_format(signature, launch.format, *place)
+    if launch.arguments is None:
+        return [omission(name, f"the text does not show its arguments, but {later}", place)]
+
+    tally.count("launch", name, place)
+    pointers = {n for n, p in enumerate(signature.parameters) if isinstance(p.kind.layout, Pointer)}
+    given = list(enumerate(launch.arguments))
+    arguments = [_example(value, kernel.launcher, n in pointers) for n, value in given]
+    found = static.check_launch(signature, kernel.launcher, arguments, *place)
+    if any(arguments[n] is static.UNKNOWN and not isinstance(v, Converted) for n, v in given):
+        reason = f"the text does not show the type of every argument, but {later}"
+        found.append(omission(name, reason, place))
+    return found
 
 
-def _example(value: object) -> object:
+def _example(value: object, launcher: Launcher, is_for_pointer: bool) -> object:
     match value:
         case Number(type=kind):
             return static.SomeNumber(kind)
-        case Elements(dtype=dtype, on_device=True) if dtype is not None:
+        case Elements(dtype=None):
+            return static.UNKNOWN
+        case Elements(dtype=np.dtype() as dtype, on_device=True):
             return static.SomeArray(dtype)
+        case Elements(dtype=np.dtype() as dtype) if launcher == "cupy" and not dtype.hasobject:
+            # CuPy passes a numpy array of one element by value, and refuses any other.
+            may_be_address = dtype.kind in "iu" and dtype.itemsize == 8
+            return np.zeros(2 if is_for_pointer and not may_be_address else 1, dtype)
     return value if isinstance(value, int | float | complex | None) else static.UNKNOWN
