@@ -31,6 +31,7 @@ _ENDS_A_HEAD = re.compile(
 _INITIALISED = re.compile(r"(?<![=!<>])=(?!=)")
 _DECIDES_TYPES = re.compile(r"\b(?:constexpr|consteval|auto)\b")
 _RECORD = re.compile(r"\b(struct|class|union|enum)\b([\w\s]*)(?::[^()={]*)?\{")
+_MEMBER_RECORD = re.compile(r"(?<!enum )\b(?:struct|class|union)\s+(\w+)\s*(?::[^()=]*)?$")
 _TYPEDEF_NAME = re.compile(r"(\w+)\s*(?:\[[^\]]*\]\s*)*[,;]")
 _ALIAS = re.compile(r"\busing\s+(\w+)\s*=")
 _FUNCTION = re.compile(r"(?<![\w:~.])(\w+)\s*(?:\)\s*)?\(")
@@ -52,6 +53,7 @@ class Statement:
     end: int = 0
     text: str = ""  # without comments, strings, and all that is between braces
     bodies: list[Body] = field(default_factory=list)
+    nested: list[str] = field(default_factory=list)  # the records that are its direct members
 
     @property
     def has_c_linkage(self) -> bool:
@@ -78,6 +80,9 @@ class Statement:
         if self.is_typedef:
             return _TYPEDEF_NAME.findall(self._plain.rpartition("}")[2])
         return _ALIAS.findall(self.text)
+
+    def types(self) -> list[str]:
+        return [*self.tags(), *self.aliases(), *self.nested]
 
     @property
     def _plain(self) -> str:
@@ -129,6 +134,8 @@ def statements(text: str) -> Iterator[Statement]:
                 current.bodies.append(Body(at + 1, shown, bool(_DECIDES_TYPES.search(head))))
                 at, heads[-1], is_over = shown, shown + 1, len(heads) == 1
             else:
+                if len(heads) == 2 and (record := _MEMBER_RECORD.search(head)):
+                    current.nested.append(record[1])
                 heads.append(at + 1)
         if is_over:
             text = current.text + code[shown : at + 1]

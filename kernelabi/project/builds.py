@@ -38,14 +38,18 @@ def is_template(file: Path) -> bool:
 
 def generated_headers(files: Iterable[Path]) -> dict[str, str]:
     """By name, and without the lines that a build fills in. Their macros are among `macros`."""
-    return {file.stem: _CHOICE.sub("", headers.read(file)) for file in files if is_template(file)}
+    return {
+        file.stem: _CHOICE.sub("", headers.read_or_empty(file))
+        for file in files
+        if is_template(file)
+    }
 
 
 def macros(files: Iterable[Path]) -> dict[str, list[str]]:
     """From each macro's name to the options that would define it, such as "-DREAL=double"."""
     found: dict[str, list[str]] = {}
     for file in filter(is_build_file, files):
-        text = headers.read(file)
+        text = headers.read_or_empty(file)
         pairs = [(name, "") for name in _CHOICE.findall(text) if is_template(file)]
         text = re.sub(r"(?m)^\s*#.*", "", text)
         pairs += _FLAG.findall(text)
@@ -72,7 +76,7 @@ def sources_of(stems: Iterable[str], files: Iterable[Path]) -> set[str]:
     names = {name for stem in stems for name in (stem, f"lib{stem}")}
     found = set()
     for file in filter(is_build_file, files):
-        for command in _COMMAND.findall(headers.read(file)):
+        for command in _COMMAND.findall(headers.read_or_empty(file)):
             words = [Path(word) for word in re.findall(r"[\w.+/-]+", command)]
             sources = {word for word in words if word.suffix in headers.SOURCES}
             if any(w.name.partition(".")[0] in names and w not in sources for w in words):

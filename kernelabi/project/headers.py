@@ -39,7 +39,7 @@ class IncludeGraph:
         for file in files:
             self._by_name[file.name].append(file)
             self._sources += [file] * (file.suffix in SOURCES)
-        self.text = functools.cache(_text)
+        self.text = functools.cache(read_or_empty)
         self._direct = functools.cache(self._included_by)
 
     def headers(self, file: Path) -> list[Path]:
@@ -101,8 +101,8 @@ class IncludeGraph:
                     yield _Inclusion(header, header.parents[len(parts) - 1])
 
 
-def _text(file: Path) -> str:
-    """Empty if it cannot be read, which the compiler then reports."""
+def read_or_empty(file: Path) -> str:
+    """For a search. If a file that cannot be read is needed, the compiler says so."""
     try:
         return read(file) if file.stat().st_size <= MAX_BYTES else ""
     except OSError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import glob
 import re
 from collections.abc import Callable, Collection
 from fnmatch import fnmatch
@@ -142,8 +143,7 @@ class Inventory:
         return [file for file in dict.fromkeys(files) if not self._is_excluded(file)]
 
     def _is_excluded(self, file: Path) -> bool:
-        root = self.project.settings.root
-        patterns = (
-            f"{root / each}{end}" for each in self.project.settings.exclude for end in ("", "/*")
-        )
+        settings = self.project.settings
+        root = Path(glob.escape(str(settings.root)))
+        patterns = (f"{root / each}{end}" for each in settings.exclude for end in ("", "/*"))
         return any(fnmatch(str(file), pattern) for pattern in patterns)

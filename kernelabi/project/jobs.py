@@ -41,7 +41,7 @@ def mentioned(text: str, functions: Collection[str], types: Collection[str]) -> 
     called = {name for each in statements for name in each.functions() if name in functions}
     if called:  # an `#if` may unbalance the braces, and hide the others from this guess
         called = words.intersection(functions)
-    defined = {folded(name) for each in statements for name in (*each.tags(), *each.aliases())}
+    defined = {folded(name) for each in statements for name in each.types()}
     defined = {name for name in defined if name in types}
     return Question(frozenset(called), frozenset(defined))
 
@@ -100,7 +100,7 @@ def _essence(text: str, question: Question) -> tuple[str, ...]:
     """The statements that declare what is asked, and those that declare the words in these."""
     declaring, asked = defaultdict(list), []
     for each in outline.statements(text):
-        types = {*each.tags(), *each.aliases()}
+        types = each.types()
         whole = text[each.start : each.end] if types or not each.bodies else each.text
         constants = re.findall(r"(\w+)\s*=", each.text.partition("(")[0])
         if "enum" in each.text.split():

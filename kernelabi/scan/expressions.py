@@ -7,7 +7,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from kernelabi.scan import syntax
-from kernelabi.scan.facts import Facts
+from kernelabi.scan.facts import Facts, RawKernel
 from kernelabi.scan.models import foreign, operators
 from kernelabi.scan.models.table import Invocation
 from kernelabi.scan.scopes import Definition, Scope
@@ -61,14 +61,7 @@ class Expressions(abc.ABC):
 
     def entry(self, container: ast.expr, key: ast.expr, index: object) -> str:
         """What was just put in a cache is kept like a variable, under a name that none can have."""
-        holder = (
-            container.attr if isinstance(container, ast.Attribute) else getattr(container, "id", "")
-        )
-        return (
-            f"{holder}[{index!r}]"
-            if is_known(index)
-            else f"{holder}[{getattr(key, 'id', id(key))}]"
-        )
+        return f"{ast.unparse(container)}[{repr(index) if is_known(index) else ast.unparse(key)}]"
 
     def value(self, node: ast.expr | None) -> object:
         self.steps_left -= 1
@@ -111,14 +104,7 @@ class Expressions(abc.ABC):
                 limits = [self.value(each) for each in (bounds.lower, bounds.upper, bounds.step)]
                 return operators.part(self.value(container), limits)
             case ast.Subscript(value=container, slice=key):
-                held, index = self.value(container), self.value(key)
-                if isinstance(held, SharedLibrary):
-                    if isinstance(index, str):
-                        return foreign.named_by(Symbol(index, held), index, self.place(node))
-                    return foreign.with_made_name(held, index, self.facts)
-                if isinstance(found := operators.item(held, index), Unknown):
-                    return self.scope.names.get(self.entry(container, key, index), found)
-                return found
+                return self._item(container, key)
             case ast.JoinedStr(values=pieces):
                 return concatenate(*map(self.value, pieces))
             case ast.FormattedValue(value=inner, conversion=conversion, format_spec=spec):
@@ -134,6 +120,17 @@ class Expressions(abc.ABC):
             if isinstance(child, ast.expr):
                 self.value(child)
         return UNKNOWN
+
+    def _item(self, container: ast.expr, key: ast.expr) -> object:
+        held, index = self.value(container), self.value(key)
+        if isinstance(held, SharedLibrary) and isinstance(index, str):
+            return foreign.named_by(Symbol(index, held), index, self.place(key))
+        if isinstance(held, SharedLibrary):
+            return foreign.with_made_name(held, index, self.facts)
+        found = operators.item(held, index)
+        if self.scope.fills_cache and isinstance(found, Unknown):
+            return self.scope.names.get(self.entry(container, key, index), found)
+        return found
 
     def invoke(self, node: ast.Call, uses_result: bool) -> object:
         if isinstance(node.func, ast.Attribute):
@@ -151,22 +148,9 @@ class Expressions(abc.ABC):
                 keywords |= {str(name): each for name, each in given.items()}
             else:
                 is_whole = False
-        scope = self.scope
-        given_whole = (
-            each.value if isinstance(each, ast.Starred) else each for each in node.args[-1:]
-        )
-        forwards = any(
-            isinstance(each, ast.Name) and each.id in scope.bundles for each in given_whole
-        )
+        place, caller = self.place(node), self._author(node, callee)
         invocation = Invocation(
-            arguments,
-            keywords,
-            is_whole,
-            uses_result,
-            self.place(node),
-            scope,
-            self.facts,
-            scope.caller if forwards else None,
+            arguments, keywords, is_whole, uses_result, place, self.scope, self.facts, caller
         )
         match node.func, receiver:
             case ast.Attribute(value=holder, attr=name), list() | dict() if name in syntax.MUTATORS:
@@ -175,6 +159,20 @@ class Expressions(abc.ABC):
         result = self.call(callee, invocation)
         self.forget_mutated(callee, node)
         return result
+
+    def _author(self, node: ast.Call, callee: object) -> Place | None:
+        """The place of the function's caller, if this call only passes on what that has written."""
+        if self.scope.caller is None or self.scope.function is None:
+            return None
+        declared = self.scope.function.node.args
+        match node.args[-1:], callee:
+            case [ast.Starred(value=ast.Name(id=name))], _:
+                parameters = [declared.vararg]
+            case [ast.Name(id=name)], RawKernel(launcher="cupy"):
+                parameters = [declared.vararg, *declared.args]
+            case _:
+                return None
+        return self.scope.caller if any(p and p.arg == name for p in parameters) else None
 
     def _unpacked(self, nodes: Sequence[ast.expr]) -> list[object] | None:
         """None if a `*` hides their number. All are read in any case, for the calls in them."""

@@ -42,6 +42,7 @@ class ForeignCall:
     argtypes: object  # as the same function has just set them, or else UNKNOWN
     uses_result: bool
     place: Place
+    is_certain: bool = True  # or else the place calls this function or another
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,11 @@ call with known ones, such as `declare("f", [c_int])`, reads it again with those
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kernelabi.scan import leads, models, parameters
@@ -48,6 +50,19 @@ _KINDS = {"cached_property": "property"} | {
 }
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Syntax trees are all kept, and the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def read(
     files: Iterable[Path], roots: Sequence[Path], advance: Callable[[], None] = lambda: None
 ) -> Facts:
@@ -81,11 +96,9 @@ class Interpreter(Modules):
     # Attributes
 
     def bind(self, name: str, value: object, place: Place) -> None:
-        # The `dtype` of a class is known by the name of that class.
-        prefix = (
-            f"{self.scope.class_name}_" if self.scope.class_name and name.lower() == "dtype" else ""
-        )
-        models.note_binding(prefix + name, value, place, self.facts)
+        owner = self.scope.class_name
+        known_as = f"{owner}_{name}" if owner and name.lower() == "dtype" else name
+        models.note_binding(known_as, value, place, self.facts)
         self.scope.names.set(name, value)
 
     def attribute(self, value: object, name: str) -> object:
@@ -114,10 +127,11 @@ class Interpreter(Modules):
         if any(name in each.members for each in kind.lineage) or name in kind.writers:
             return self._member(kind, name, instance)
         if isinstance(fallback := next(kind.member("__getattr__"), None), PythonFunction):
-            found = self._inline(
-                fallback, dict(zip(fallback.positional, (instance, name), strict=False))
+            arguments: dict[str, object] = dict(
+                zip(fallback.positional, (instance, name), strict=False)
             )
-            return found if isinstance(found, Symbol) else Unknown(name)
+            found = self._inline(fallback, arguments)
+            return found if isinstance(found, Symbol | PythonFunction) else Unknown(name)
         return models.attribute(SharedLibrary(), name) if kind.is_library else Unknown(name)
 
     def _run_writer(self, method: PythonFunction, instance: Instance) -> None:
@@ -282,10 +296,8 @@ class Interpreter(Modules):
         questions = self.facts.open_questions
         if isinstance(receiver := next(iter(arguments.values()), None), Instance):
             receiver.called.add(function)
-        scope = Scope(function.scope.file, function.scope, is_called=is_called, caller=caller)
-        scope.bundles = {
-            name for name, value in arguments.items() if isinstance(value, tuple | list)
-        }
+        home = function.scope
+        scope = Scope(home.file, home, is_called=is_called, function=function, caller=caller)
         scope.names.update(arguments)
         with self._inside(scope):
             self._active = [*self._active, node]

@@ -55,8 +55,9 @@ class Scope:
     results: list[object] = field(default_factory=list)  # of the `return`s met so far
     class_name: str = ""  # if it is the body of a class
     is_called: bool = False  # whether a caller gave the arguments
+    function: PythonFunction | None = None  # of which it is a call
     caller: Place | None = None
-    bundles: set[str] = field(default_factory=set)  # parameters that were given a tuple or a list
+    fills_cache: bool = False  # whether it has put a library or a kernel into a container
     is_open: bool = True  # whether its own code is still being read
     bodies: list[PythonFunction] = field(default_factory=list)  # the functions defined here
 

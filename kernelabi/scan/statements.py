@@ -103,6 +103,7 @@ class Statements(Expressions):
                 if isinstance(held, list | dict):
                     self.assign(container, operators.with_item(held, index, value))
                 if isinstance(value, Handle):
+                    self.scope.fills_cache = True
                     self.bind(self.entry(container, key, index), value, self.place(target))
             case ast.Starred(value=inner):
                 self.assign(inner, value)

@@ -138,6 +138,7 @@ class OneOf(Handle):
 @dataclass(frozen=True)
 class SharedLibrary(Handle):
     stems: frozenset[str] = frozenset()  # of the files it may be, such as "m" for libm.so.6
+    is_local: bool = field(default=False, compare=False)  # whether its path is none of the system's
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def join(first: object, second: object) -> object:
             return one  # numpy takes its place only where nothing is launched
         if isinstance(one, SharedLibrary) and isinstance(other, SharedLibrary | Unknown):
             more = other.stems if isinstance(other, SharedLibrary) else frozenset()
-            return SharedLibrary(one.stems | more)
+            return SharedLibrary(one.stems | more, one.is_local)
     if isinstance(first, Callee | OneOf) or isinstance(second, Callee | OneOf):
         options = _options(first) | _options(second)
         return OneOf(options) if len(options) <= _MOST_OPTIONS else UNKNOWN

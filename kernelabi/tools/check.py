@@ -18,6 +18,11 @@ _NOTHING_COMPARED = (
     "No host side was compared: no prototype, call, launch or host type met a native one. If "
     "kernels are made at run time, use `kernelabi run`."
 )
+_NOTHING_CHECKED = (
+    "Nothing was checked: these files have no kernel, `bind` or variable. Pair a type with its "
+    "mirror, as in --type Particle=host.py:PARTICLE, or name a template with --kernel."
+)
+_STRICT = "With --strict, all that is found must be compared. Mend, exclude or waive the rest."
 
 
 def run(
@@ -44,34 +49,35 @@ def run(
     tally = audit.run(inventory, jobs) if inventory.python_files else Tally()
     found = _without_waived(found, tally, project.settings.waive)
 
-    kernels, others = survey.contents(surveys)
     has_modules = any(is_python(source) and each.interface for source, each in surveys)
     has_host = bool(types or locked or has_modules or tally.subjects)
-    if not (kernels or others or has_host or found or inventory.searches):
-        raise Failure(
-            "Nothing was checked: these files have no kernel, `bind` or variable. Pair a type with "
-            "its mirror, as in --type Particle=host.py:PARTICLE, or name a template with --kernel."
-        )
-    if not has_host and (inventory.searches or strict) and not exit_status(found):
+    if not (any(survey.contents(surveys)) or has_host or found or inventory.searches):
+        raise Failure(_NOTHING_CHECKED)
+    is_idle = not has_host and not exit_status(found)
+    if is_idle and (inventory.searches or strict):
         found.append(Finding("warning", "nothing-compared", _NOTHING_COMPARED))
 
-    files = {source.path for source, each in surveys if each.is_whole or not inventory.searches}
-    what, where = counted(kernels, "kernel"), counted(len(files), "file")
-    if types:
-        what += f" and {counted(len(types), 'host type')}"
-    elif not (has_host or exit_status(found) or inventory.searches):
-        where += ", against no host type and no lockfile"
-    checked = f"Checked {what} in {where}." * bool(kernels or others or types or not tally.subjects)
+    sentences = [tally.summary()]
+    if any(survey.contents(surveys)) or types or not tally.subjects:
+        sentences.insert(0, _checked(surveys, len(types), inventory.searches, is_idle))
     omitted = [each for each in found if each.rule == "not-compared"]
-    left_out = len({(each.subject, each.file) for each in omitted})
+    if omitted:
+        sentences.append(f"{len({(f.subject, f.file) for f in omitted})} not wholly compared.")
     found = [*grouped(omitted), *(each for each in found if each.rule != "not-compared")]
     if strict and (omitted or not has_host):
-        message = (
-            "With --strict, all that is found must be compared. Mend, exclude or waive the rest."
-        )
-        found.append(Finding("failure", "failure", message))
-    sentences = [checked, tally.summary(), f"{left_out} not wholly compared." * bool(left_out)]
+        found.append(Finding("failure", "failure", _STRICT))
     return found, advice + " ".join(filter(None, sentences))
+
+
+def _checked(surveys: Surveys, types: int, has_searched: bool, is_idle: bool) -> str:
+    """The sentence on kernels, and on the pairs that were named."""
+    files = {source.path for source, each in surveys if each.is_whole or not has_searched}
+    what, where = counted(survey.contents(surveys)[0], "kernel"), counted(len(files), "file")
+    if types:
+        what += f" and {counted(types, 'host type')}"
+    if is_idle and not has_searched:
+        where += ", against no host type and no lockfile"
+    return f"Checked {what} in {where}."
 
 
 def _check_pairs(inventory: Inventory, surveys: Surveys, found: list[Finding]) -> list[Pair]:

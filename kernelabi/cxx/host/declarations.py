@@ -185,14 +185,21 @@ def _probes(
         else:
             found.obstacles.setdefault(name, 'it is not declared `extern "C"`')
     keyword = "union " if "union" in statement.text.partition("{")[0].split() else "struct "
-    tags = [(name, keyword * needs_keyword) for name in statement.tags()]
-    for name, keyword in (*tags, *((name, "") for name in statement.aliases())):
+    tags = [(name, keyword if needs_keyword else statement.prefix) for name in statement.tags()]
+    aliases = [(name, statement.prefix) for name in statement.aliases()]
+    owners = (
+        ["struct "]
+        if needs_keyword
+        else [f"{opening}{name}::" for name, opening in tags or aliases]
+    )
+    nested = [(name, owner) for name in statement.nested for owner in owners[:1]]
+    for name, opening in (*tags, *aliases, *nested):
         if name in types and statement.is_template:
             found.obstacles[folded(name)] = (
                 "it is a template in C++. Name an instance under `types`"
             )
         elif name in types:
-            yield _Probe(name, keyword + statement.prefix + name, index, False)
+            yield _Probe(name, opening + name, index, False)
 
 
 def _record_behind(pointer: Layout) -> Record | None:

@@ -88,7 +88,7 @@ def note_binding(name: str, value: object, place: Place, facts: Facts) -> None:
     if isinstance(value, SharedLibrary):
         facts.holders.add((name, place.file))
     if is_lead(value):
-        facts.leads.add(name.partition("[")[0].encode())
+        facts.leads.add(name.partition("[")[0].rpartition(".")[2].encode())
     arrays.note_dtype(name, value, place, facts)
     launchers.note_text(value, facts)
 
@@ -108,13 +108,15 @@ def is_lead(value: object) -> bool:
 
 @method(OneOf, "__call__")
 def _call_one(callee: OneOf, invocation: Invocation) -> object:
-    """A launch must fit one of the kernels. Foreign functions are seldom chosen in this way."""
-    for option in sorted(callee.options, key=repr):
+    options = sorted(callee.options, key=repr)
+    for option in options:
         if isinstance(option, RawKernel):
             launchers.launch(option, invocation, is_certain=False)
-        elif isinstance(option, Symbol):
+        elif isinstance(option, Symbol) and UNKNOWN in options:
             reason = "the text does not show whether a call goes to it or to another function"
             invocation.facts.omissions.append(Omission(option.name, reason, invocation.place))
+        elif isinstance(option, Symbol):
+            foreign.note_call(option, invocation, is_certain=False)
     return UNKNOWN
 
 

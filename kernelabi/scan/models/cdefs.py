@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,7 @@ class Builder(Handle):
     statements: list[Words] = field(default_factory=list)
     library: SharedLibrary = field(default_factory=SharedLibrary)
     is_compiled: bool = False
+    lines_of: Callable[[str], list[str]] = field(default_factory=lambda: functools.cache(_lines))
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ def _cdef(builder: Builder, call: Invocation) -> object:
     text = call.get(0, "csource")
     reason = "its text is not constant"
     if isinstance(text, str) and is_known(dict(call.keywords)):
-        builder.statements += _statements(text, place_of(text) or call.place)
+        start = place_of(text) or call.place
+        builder.statements += _statements(text, start, builder.lines_of(start.file))
         try:
             with warnings.catch_warnings(action="ignore"):
                 builder.ffi.cdef(
@@ -75,11 +79,16 @@ def _cdef(builder: Builder, call: Invocation) -> object:
     return None
 
 
-def _statements(text: str, start: Place) -> list[Words]:
+def _lines(file: str) -> list[str]:
+    return Path(file).read_text("utf-8", "replace").split("\n")
+
+
+def _statements(text: str, start: Place, lines: Sequence[str]) -> list[Words]:
     """A string may be pieced together, so each word is looked for in its file, after the last."""
-    lines = Path(start.file).read_text("utf-8", "replace").split("\n")[start.line - 1 :]
     numbered = (
-        (word, n) for n, line in enumerate(lines, start.line) for word in _WORD.findall(line)
+        (word, n)
+        for n, line in enumerate(lines[start.line - 1 :], start.line)
+        for word in _WORD.findall(line)
     )
     written = list(itertools.islice(numbered, len(text) + _LOOKAHEAD))
     words = [word for word, _ in written]

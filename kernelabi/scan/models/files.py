@@ -147,7 +147,7 @@ def _decode(text: str, call: Invocation) -> object:
 def _read_text(path: Path, call: Invocation) -> object:
     """The working folder is not known, so both the script's and the project's are tried."""
     for folder in (call.scope.file.parent, call.facts.root):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, RuntimeError):  # the second is for a loop of links
             file = (folder / path).resolve()
             call.facts.files.add(file)
             is_ours = file.is_relative_to(call.facts.root) and file.is_file()

@@ -25,6 +25,7 @@ from kernelabi.scan.values import (
     Symbol,
     Unknown,
     as_template,
+    concatenate,
     place_of,
 )
 
@@ -49,15 +50,21 @@ def constant(dotted: str) -> SharedLibrary | None:
 def library_at(path: object) -> SharedLibrary:
     if path is None:  # the program itself, and with it the C library
         return SharedLibrary(frozenset(["c"]))
-    stem = _SUFFIX.sub("", re.split(r"[/\\]", as_template(path))[-1]).removeprefix("lib")
-    return SharedLibrary(frozenset(filter(None, [stem])))
+    *folders, name = re.split(r"[/\\]", as_template(path))
+    stem = _SUFFIX.sub("", name).removeprefix("lib")
+    is_local = bool(folders) and not as_template(path).startswith(("/usr/", "/lib"))
+    return SharedLibrary(frozenset(filter(None, [stem])), is_local)
 
 
 @function(*(f"ctypes.{name}" for name in _OPENERS))
 @function(*(f"ctypes.{name}.LoadLibrary" for name in _LOADERS))
-@function("numpy.ctypeslib.load_library")
 def _load(call: Invocation) -> object:
     return library_at(call.get(0, "name"))
+
+
+@function("numpy.ctypeslib.load_library")
+def _load_from_folder(call: Invocation) -> object:
+    return library_at(concatenate(call.get(1, "loader_path"), "/", call.get(0, "libname")))
 
 
 @function("ctypes.LibraryLoader")
@@ -146,7 +153,7 @@ def fetch(owner: object, name: str, scope: Scope) -> object:
 
 @method(Symbol, "__call__")
 @method(Unknown, "__call__")
-def _call(callee: object, call: Invocation) -> object:
+def note_call(callee: object, call: Invocation, is_certain: bool = True) -> object:
     if (symbol := _symbol(callee)) and HOLE in symbol.name:
         call.facts.open_questions += 1
         if not call.scope.is_called:
@@ -158,7 +165,9 @@ def _call(callee: object, call: Invocation) -> object:
         place = call.reported_at() if symbol.library else call.place
         if symbol.library and arguments is None:
             call.facts.open_questions += 1
-        call.facts.calls.append(ForeignCall(symbol, arguments, argtypes, call.uses_result, place))
+        call.facts.calls.append(
+            ForeignCall(symbol, arguments, argtypes, call.uses_result, place, is_certain)
+        )
     return UNKNOWN
 
 

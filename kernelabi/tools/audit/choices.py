@@ -11,9 +11,11 @@ from typing import Protocol, TypeVar
 from kernelabi import ffi
 from kernelabi.cxx.host.declarations import folded
 from kernelabi.dwarf.functions import CFunction
+from kernelabi.findings import Finding
 from kernelabi.project.inventory import Inventory
 from kernelabi.project.prototypes import Natives, Origin
-from kernelabi.scan.values import Symbol
+from kernelabi.scan.facts import ForeignCall, KernelLaunch
+from kernelabi.scan.values import Place, Symbol
 
 
 class Objection(Protocol):
@@ -30,6 +32,18 @@ class Undecided(Exception):
 
 def mildest(verdicts: Iterable[Sequence[T]]) -> Sequence[T]:
     return min(verdicts, key=lambda verdict: ffi.gravity(each.severity for each in verdict))
+
+
+def by_place(verdicts: Iterable[tuple[ForeignCall | KernelLaunch, list[Finding]]]) -> list[Finding]:
+    """A call that goes to one of several functions or kernels must fit one of them."""
+    found: list[Finding] = []
+    uncertain: defaultdict[Place, list[list[Finding]]] = defaultdict(list)
+    for call, verdict in verdicts:
+        if call.is_certain:
+            found += verdict
+        else:
+            uncertain[call.place].append(verdict)
+    return found + [each for options in uncertain.values() for each in mildest(options)]
 
 
 def best(verdicts: Mapping[Origin, Sequence[T]]) -> Sequence[T]:
@@ -79,9 +93,8 @@ class Exports:
         return candidates
 
     def _folders(self, file: Path) -> Sequence[str]:
-        return (file.relative_to(self._root) if file.is_relative_to(self._root) else file).parts[
-            :-1
-        ]
+        inside = file.relative_to(self._root) if file.is_relative_to(self._root) else file
+        return inside.parent.parts
 
 
 def _bare(name: str) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from kernelabi import ffi
 from kernelabi.dwarf.functions import CFunction
@@ -15,7 +16,7 @@ from kernelabi.scan.facts import Facts, ForeignCall, Setting
 from kernelabi.scan.models.foreign import PROTOTYPE
 from kernelabi.scan.values import UNKNOWN, CValue, Place, SharedLibrary, Symbol, fits, items_of
 from kernelabi.tools.audit import choices, examples
-from kernelabi.tools.audit.tally import Tally
+from kernelabi.tools.audit.tally import Tally, omission
 
 Check = Callable[[CFunction], Sequence[ffi.Problem]]
 
@@ -24,6 +25,12 @@ _SYSTEM = frozenset(
     nvidia-ml""".split()  # noqa: SIM905
 )
 _DYNAMIC = "the text does not show to which function this is assigned"
+
+
+class _Use(NamedTuple):
+    function: Symbol
+    place: Place
+    needs_result: bool
 
 
 def foreign_calls(facts: Facts) -> list[ForeignCall]:
@@ -65,56 +72,47 @@ class Comparison:
 
     def run(self) -> None:
         for setting in self._facts.settings:
-            self._setting(setting)
-        for calls in self._calls.values():
-            for call in calls:
-                self._call(call)
-            self._unset_restype([(call.function, call.place, call.uses_result) for call in calls])
-        for (name, attribute), settings in list(self._settings.items()):
-            if (
-                attribute == "argtypes" and name not in self._calls
-            ):  # then its callers are elsewhere
-                self._unset_restype([(s.function, s.place, True) for s in settings if s.function])
+            self._tally.findings += self._setting(setting)
+        calls = [call for same in self._calls.values() for call in same]
+        self._tally.findings += choices.by_place((call, self._call(call)) for call in calls)
+        for uses in self._uses():
+            self._tally.findings += self._unset_restype(uses)
         for each in self._facts.cffi_functions:
+            types = [each.type.result, *each.type.args]
             check = functools.partial(ffi.check_cffi, ctype=each.type, is_compiled=each.is_compiled)
-            self._compare(each.function, each.place, "cdef", check)
-            self._reach(each.function, [each.type.result, *each.type.args])
+            self._tally.findings += self._compare(each.function, each.place, "cdef", check, types)
 
-    def _setting(self, setting: Setting) -> None:
+    def _setting(self, setting: Setting) -> list[Finding]:
         symbol, attribute, place = setting.function, setting.attribute, setting.place
         if symbol is None:
-            self._tally.omit(attribute, _DYNAMIC, place)
-        elif attribute not in PROTOTYPE:
+            return [omission(attribute, _DYNAMIC, place)]
+        if attribute not in PROTOTYPE:
             is_function = symbol.library or symbol.name in self._natives.functions
             if is_function and (message := ffi.ignored(attribute, symbol.name)):
-                finding = Finding("warning", "misspelt-attribute", message, *place, symbol.name)
-                self._tally.findings.append(finding)
-        elif attribute == "restype":
-            restype = examples.ctype_of(setting.value)
-            self._compare(symbol, place, attribute, lambda f: ffi.check_restype(f, restype))
-            self._reach(symbol, [restype])
-        elif setting.value is not None and items_of(setting.value) is None:
-            self._tally.omit(symbol.name, "the text does not show its `argtypes`", place)
+                return [Finding("warning", "misspelt-attribute", message, *place, symbol.name)]
+            return []
+        check: Check
+        if attribute == "restype":
+            types = [examples.ctype_of(setting.value)]
+            check = functools.partial(ffi.check_restype, restype=types[0])
         elif (argtypes := examples.argtypes_of(setting.value)) is not None:
-            counts = (call.arguments for call in self._calls.get(symbol.name, ()))
-            goes_on = any(each is None or len(each) > len(argtypes) for each in counts)
-            self._compare(
-                symbol,
-                place,
-                attribute,
-                lambda f: ffi.check_argtypes(f, argtypes, calls_supply_rest=goes_on),
-            )
-            self._reach(symbol, argtypes)
+            types, given = argtypes, (call.arguments for call in self._calls.get(symbol.name, ()))
+            goes_on = any(each is None or len(each) > len(types) for each in given)
+            check = functools.partial(ffi.check_argtypes, argtypes=types, calls_supply_rest=goes_on)
+        elif setting.value is None:
+            return []
+        else:
+            return [omission(symbol.name, "the text does not show its `argtypes`", place)]
+        return self._compare(symbol, place, attribute, check, types)
 
-    def _call(self, call: ForeignCall) -> None:
+    def _call(self, call: ForeignCall) -> list[Finding]:
         symbol = call.function
         if not symbol.library and symbol.name not in self._natives.functions:
-            return  # it was only a guess
+            return []  # it was only a guess
         if call.arguments is None:
-            declared = (each.value for each in self._settings_of(symbol, "argtypes"))
-            if not any(map(items_of, declared)):  # or ctypes holds the call to those
-                self._tally.omit(symbol.name, "a call has `*arguments`", call.place)
-            return
+            if any(items_of(each.value) for each in self._settings_of(symbol, "argtypes")):
+                return []  # ctypes holds the call to those
+            return [omission(symbol.name, "a call has `*arguments`", call.place)]
         arguments = list(map(examples.argument_of, call.arguments))
         options = self._possible_argtypes(call)
 
@@ -125,8 +123,8 @@ class Comparison:
                 for each in options
             )
 
-        self._compare(symbol, call.place, "call", check)
-        self._reach(symbol, [each.type for each in call.arguments if isinstance(each, CValue)])
+        types = [each.type for each in call.arguments if isinstance(each, CValue)]
+        return self._compare(symbol, call.place, "call", check, types)
 
     def _possible_argtypes(self, call: ForeignCall) -> list[tuple[object, ...]]:
         """Those that the same function has just set, or else any that the project sets."""
@@ -138,11 +136,19 @@ class Comparison:
         shown = ([] if value is None else examples.argtypes_of(value) for value in values)
         return list(dict.fromkeys(tuple(hidden if each is None else each) for each in shown))
 
-    def _unset_restype(self, uses: Sequence[tuple[Symbol, Place, bool]]) -> None:
+    def _uses(self) -> Iterator[list[_Use]]:
+        """For each name, its calls. One that is only declared must have callers elsewhere."""
+        for calls in self._calls.values():
+            yield [_Use(call.function, call.place, call.uses_result) for call in calls]
+        for (name, attribute), settings in self._settings.items():
+            if attribute == "argtypes" and name not in self._calls:
+                yield [_Use(each.function, each.place, True) for each in settings if each.function]
+
+    def _unset_restype(self, uses: Sequence[_Use]) -> Iterator[Finding]:
         """Said once for each library, at the first of the uses that needs the result."""
-        first: dict[SharedLibrary | None, tuple[Symbol, Place, bool]] = {}
-        for use in sorted(uses, key=lambda use: not use[2]):
-            first.setdefault(use[0].library, use)
+        first: dict[SharedLibrary | None, _Use] = {}
+        for use in sorted(uses, key=lambda use: not use.needs_result):
+            first.setdefault(use.function.library, use)
         for symbol, place, is_used in first.values():
             if _is_system(symbol) or self._settings_of(symbol, "restype"):
                 continue
@@ -151,9 +157,11 @@ class Comparison:
             if not verdicts or not all(verdicts):
                 continue
             if self._may_be_set(symbol, "restype"):
-                self._tally.omit(symbol.name, "its `restype` may be set out of sight", place)
+                yield omission(symbol.name, "its `restype` may be set out of sight", place)
             else:
-                self._report(symbol, place, "restype", choices.mildest(verdicts))
+                yield from (
+                    _finding(symbol, place, "restype", p) for p in choices.mildest(verdicts)
+                )
 
     def _may_be_set(self, symbol: Symbol, attribute: str) -> bool:
         """Whether an assignment to a function that the text does not show may reach this one."""
@@ -171,41 +179,35 @@ class Comparison:
             s for s in self._settings.get((symbol.name, attribute), ()) if may_be_same(s.function)
         ]
 
-    def _compare(self, symbol: Symbol, place: Place, what: str, check: Check) -> None:
-        candidates = self._exports.of(symbol)
-        if _is_system(symbol) or not candidates:
+    def _compare(
+        self, symbol: Symbol, place: Place, what: str, check: Check, types: Iterable[object]
+    ) -> list[Finding]:
+        """`types` are those that Python names there."""
+        if _is_system(symbol):
+            return [omission(symbol.name, "its library is the system's", place)]
+        if not (candidates := self._exports.of(symbol)):
             reason = self._natives.obstacles.get(symbol.name, "no native file declares it")
-            reason = "its library is the system's" if _is_system(symbol) else reason
-            self._tally.omit(symbol.name, reason, place)
-            return
+            return [omission(symbol.name, reason, place)]
         try:
             problems = choices.best({origin: check(f) for origin, f in candidates.items()})
         except choices.Undecided as error:
-            self._tally.omit(symbol.name, str(error), place)
-            return
+            return [omission(symbol.name, str(error), place)]
         self._tally.count("C function", symbol.name, None)
         self._tally.count("call" if what == "call" else "declaration", symbol.name, (what, place))
         self._tally.sources.update(origin.file for origin in candidates)
-        self._report(symbol, place, what, problems)
+        self.types_reached.update(types)
+        return [_finding(symbol, place, what, problem) for problem in problems]
 
-    def _report(
-        self, symbol: Symbol, place: Place, what: str, problems: Sequence[ffi.Problem]
-    ) -> None:
-        rule = "call-mismatch" if what == "call" else "prototype-mismatch"
-        for problem in problems:
-            if problem.severity == "note":
-                reason = problem.message.partition("which was not compared: ")[2].removesuffix(".")
-                part = "an argument of a call" if what == "call" else f"part of its `{what}`"
-                self._tally.omit(symbol.name, f"{part} was left out, as {reason}", place)
-            else:
-                finding = Finding(problem.severity, rule, problem.message, *place, symbol.name)
-                self._tally.findings.append(finding)
 
-    def _reach(self, symbol: Symbol, types: Sequence[object]) -> None:
-        if symbol.name in self._tally.subjects:
-            self.types_reached.update(types)
+def _finding(symbol: Symbol, place: Place, what: str, problem: ffi.Problem) -> Finding:
+    if problem.severity == "note":
+        reason = problem.message.partition("which was not compared: ")[2].removesuffix(".")
+        part = "an argument of a call" if what == "call" else f"part of its `{what}`"
+        return omission(symbol.name, f"{part} was left out, as {reason}", place)
+    rule = "call-mismatch" if what == "call" else "prototype-mismatch"
+    return Finding(problem.severity, rule, problem.message, *place, symbol.name)
 
 
 def _is_system(symbol: Symbol) -> bool:
-    stems = symbol.library.stems if symbol.library else frozenset()
-    return bool(stems) and stems <= _SYSTEM
+    library = symbol.library
+    return bool(library and library.stems and library.stems <= _SYSTEM and not library.is_local)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from kernelabi.project.prototypes import Natives, Origin
 from kernelabi.runtime.module import Module
 from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource, Launcher
 from kernelabi.scan.models.launchers import Converted
-from kernelabi.scan.values import Elements, Number, Place
+from kernelabi.scan.values import Elements, Number
 from kernelabi.tools import parallel
 from kernelabi.tools.audit import choices
 from kernelabi.tools.audit.tally import Tally, omission
@@ -81,16 +80,8 @@ def compare(
             natives.types[folded(each.name)].setdefault(origin, []).append(each)
 
     followed = {launch.place for launch in facts.launches if _is_followed(launch)}
-    uncertain: defaultdict[Place, list[list[Finding]]] = defaultdict(list)
-    for launch in facts.launches:
-        if _is_followed(launch) or launch.place not in followed:
-            verdict = _verdict(launch, built, tally)
-            if launch.is_certain:
-                tally.findings += verdict
-            else:
-                uncertain[launch.place].append(verdict)
-    for verdicts in uncertain.values():
-        tally.findings += choices.mildest(verdicts)
+    launches = (each for each in facts.launches if _is_followed(each) or each.place not in followed)
+    tally.findings += choices.by_place((each, _verdict(each, built, tally)) for each in launches)
 
 
 def _is_followed(launch: KernelLaunch) -> bool:
