@@ -54,7 +54,7 @@ def run(
     if not (any(survey.contents(surveys)) or has_host or found or inventory.searches):
         raise Failure(_NOTHING_CHECKED)
     is_idle = not has_host and not exit_status(found)
-    if is_idle and (inventory.searches or strict):
+    if is_idle and (inventory.searches or strict or tally.findings):
         found.append(Finding("warning", "nothing-compared", _NOTHING_COMPARED))
 
     sentences = [tally.summary()]

@@ -152,7 +152,7 @@ def _attempt(
                 found.types.append(CType(statement.prefix + probe.name, record, *place))
             if error := pruner.errors.get(probe.statement, own_error):
                 name = probe.name if probe.is_function else folded(probe.name)
-                found.obstacles.setdefault(name, f"its declaration does not compile: {error}")
+                found.obstacles[name] = f"its declaration does not compile: {error}"
     return found
 
 

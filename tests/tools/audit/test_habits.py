@@ -209,3 +209,9 @@ def test_libraries_whose_sources_differ_only_in_their_folders(folder, check):
     folder["CMakeLists.txt"] = "add_library(geo SHARED a/put.c)\nadd_library(map SHARED b/put.c)"
     folder["geo.py"] = OPENING + "lib.put.argtypes = [c_double]"
     assert error_lines(check(1)) == [4]
+
+
+def test_a_named_module_that_meets_nothing_gets_a_warning(folder, check):
+    folder["geo.py"] = OPENING + "lib.put.argtypes = [c_int]"
+    ((severity, _, _, message),) = check(0, "geo.py")
+    assert severity == "warning" and "No host side" in message
