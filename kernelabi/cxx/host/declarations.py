@@ -27,6 +27,7 @@ from typelayout.model import Record
 # A build defines such a macro, or the header that has it. It never changes a type.
 _EXPORT = re.compile(r"([A-Z\d]\w*_)?(API|(DLL_?)?EXPORTS?)|__(cdecl|stdcall|declspec)")
 _PARAMETER = re.compile(r"\(\s*\*\s*(\w+)\s*\)|[\w*&>][\s*&]+(\w+)\s*(?:\[.*|=.*)?$", re.DOTALL)
+_NOT_FOR_C = 'it is not declared `extern "C"`'
 _TYPE_WORDS = frozenset(["char", "short", "int", "long", "float", "double", "const", "unsigned"])
 
 
@@ -152,7 +153,8 @@ def _attempt(
                 found.types.append(CType(statement.prefix + probe.name, record, *place))
             if error := pruner.errors.get(probe.statement, own_error):
                 name = probe.name if probe.is_function else folded(probe.name)
-                found.obstacles[name] = f"its declaration does not compile: {error}"
+                if found.obstacles.get(name, _NOT_FOR_C) == _NOT_FOR_C:  # which may follow from it
+                    found.obstacles[name] = f"its declaration does not compile: {error}"
     return found
 
 
@@ -183,7 +185,7 @@ def _probes(
         if is_c or statement.has_c_linkage:
             yield _Probe(name, statement.prefix + name, index, True)
         else:
-            found.obstacles.setdefault(name, 'it is not declared `extern "C"`')
+            found.obstacles.setdefault(name, _NOT_FOR_C)
     keyword = "union " if "union" in statement.text.partition("{")[0].split() else "struct "
     tags = [(name, keyword if needs_keyword else statement.prefix) for name in statement.tags()]
     aliases = [(name, statement.prefix) for name in statement.aliases()]
