@@ -113,7 +113,6 @@ class Facts:
     leads: set[bytes] = field(default_factory=set)  # words that make code worth reading
     definitions: set[str] = field(default_factory=set)  # names of Python functions and classes
     forwarding: set[Place] = field(default_factory=set)  # calls with a helper's `*arguments`
-    open_questions: int = 0  # how often a function, a kernel or the arguments were not shown
 
     def drop_superseded(self) -> None:
         """A helper says nothing when it is read alone, and its callers say all."""

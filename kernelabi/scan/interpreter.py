@@ -198,7 +198,7 @@ class Interpreter(Modules):
         for method in home.bodies[defined:]:
             method.owner = method.owner or made
         if any(made.member("__getattr__")):
-            made.forwards = any(self._is_lead(each) for each in home.bodies[defined:])
+            made.forwards = any(each.words & leads.LOADERS for each in home.bodies[defined:])
         if made.is_library or made.forwards:
             self.facts.leads.add(node.name.encode())
         if External("typing.NamedTuple") in bases:
@@ -293,7 +293,7 @@ class Interpreter(Modules):
         caller: Place | None = None,
     ) -> object:
         node = function.node
-        questions = self.facts.open_questions
+        settings = len(self.facts.settings)
         if isinstance(receiver := next(iter(arguments.values()), None), Instance):
             receiver.called.add(function)
         home = function.scope
@@ -311,7 +311,8 @@ class Interpreter(Modules):
         result = functools.reduce(join, results)
         if not isinstance(node, ast.Lambda):
             models.note_binding(node.name, result, Place(str(scope.file), node.lineno), self.facts)
-            if self.facts.open_questions > questions and not is_called:
+            passes_on = scope.has_open_call and node.args.vararg and node.name != "__init__"
+            if passes_on or any(each.function is None for each in self.facts.settings[settings:]):
                 self.facts.leads.add(node.name.encode())  # its callers may show more
         return result
 

@@ -8,12 +8,19 @@ from __future__ import annotations
 
 import ctypes
 
-FIRST = frozenset(
-    b"""ctypes ctypeslib argtypes restype _fields_ POINTER CFUNCTYPE ndpointer byref
-    CDLL PyDLL WinDLL cdll windll LoadLibrary load_library cffi FFI cdef dlopen set_source
+LOADERS = frozenset(
+    [b"CDLL", b"PyDLL", b"WinDLL", b"cdll", b"windll", b"LoadLibrary", b"load_library"]
+)
+FIRST = (
+    LOADERS
+    | frozenset(
+        b"""ctypes ctypeslib argtypes restype _fields_ POINTER CFUNCTYPE ndpointer byref
+    cffi FFI cdef dlopen set_source
     RawKernel RawModule SourceModule DynamicSourceModule get_function get_kernel Program __global__
     """.split()
-) | {name.encode() for name in dir(ctypes) if name.startswith("c_")}
+    )
+    | {name.encode() for name in dir(ctypes) if name.startswith("c_")}
+)
 
 _SEPARATORS = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) == "_" else ord(" ")

@@ -57,6 +57,7 @@ class Scope:
     is_called: bool = False  # whether a caller gave the arguments
     function: PythonFunction | None = None  # of which it is a call
     caller: Place | None = None
+    has_open_call: bool = False  # of native code, whose target or arguments are not shown
     fills_cache: bool = False  # whether it has put a library or a kernel into a container
     is_open: bool = True  # whether its own code is still being read
     bodies: list[PythonFunction] = field(default_factory=list)  # the functions defined here
@@ -134,7 +135,7 @@ class PythonClass(Handle):
     bases: list[PythonClass]
     ctype: type | None = None  # if it is a class of ctypes, which stands for it outside its methods
     is_library: bool = False  # whether it derives from CDLL
-    forwards: bool = False  # whether it has a `__getattr__` that may lead to a library
+    forwards: bool = False  # whether it has a `__getattr__` and loads a library
     fields: tuple[str, ...] = ()  # of a dataclass
 
     @functools.cached_property

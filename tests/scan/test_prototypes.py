@@ -167,3 +167,15 @@ def test_a_file_as_windows_saves_it(scan):
     text = "\ufeffimport ctypes\r\n# é\r\ndef f(lib):\r\n    lib.f.restype = ctypes.c_int\r\n"
     (setting,) = scan(text.encode()).settings
     assert (setting.value, setting.place.line) == (ctypes.c_int, 4)
+
+
+def test_a_class_that_wraps_no_library_makes_no_other_code_worth_reading(scan):
+    facts = scan("""
+        import ctypes
+        class Vector(ctypes.c_float * 3):
+            def __getattr__(self, name):
+                return ctypes.c_float(self["xyz".index(name)])
+            def copy(self):
+                value = self
+    """)
+    assert facts.leads.isdisjoint([b"Vector", b"value"])

@@ -99,8 +99,10 @@ def is_lead(value: object) -> bool:
         entries = value.values() if isinstance(value, dict) else value
         return any(isinstance(each, _NATIVE) for each in entries)
     if isinstance(value, Instance):
-        is_namespace = not value.type.members and is_lead(value.attributes)
-        return value.type.is_library or value.type.forwards or is_namespace
+        kind = value.type
+        is_wrapper = not kind.members or "__getattr__" in kind.members
+        holds_one = is_wrapper and is_lead(value.attributes)
+        return kind.is_library or kind.forwards or holds_one
     return isinstance(value, _NATIVE) or (
         isinstance(value, Partial) and any(map(is_lead, value.arguments))
     )

@@ -129,7 +129,6 @@ def store(
             facts.settings.append(
                 Setting(None, name, value, place, place, scope.is_called, pattern)
             )
-            facts.open_questions += 1
             if isinstance(owner, OneOf):
                 facts.handed_on.update(
                     each.name for each in owner.options if isinstance(each, Symbol)
@@ -155,7 +154,7 @@ def fetch(owner: object, name: str, scope: Scope) -> object:
 @method(Unknown, "__call__")
 def note_call(callee: object, call: Invocation, is_certain: bool = True) -> object:
     if (symbol := _symbol(callee)) and HOLE in symbol.name:
-        call.facts.open_questions += 1
+        call.scope.has_open_call = True
         if not call.scope.is_called:
             name = symbol.name.replace(HOLE, "*")
             call.facts.omissions.append(Omission(name, "its name is made at run time", call.place))
@@ -164,7 +163,7 @@ def note_call(callee: object, call: Invocation, is_certain: bool = True) -> obje
         argtypes = fetch(symbol, "argtypes", call.scope)
         place = call.reported_at() if symbol.library else call.place
         if symbol.library and arguments is None:
-            call.facts.open_questions += 1
+            call.scope.has_open_call = True
         call.facts.calls.append(
             ForeignCall(symbol, arguments, argtypes, call.uses_result, place, is_certain)
         )

@@ -160,7 +160,7 @@ def _note_launch(
         KernelLaunch(kernel, arguments, call.reported_at(), None, is_certain)
     )
     if arguments is None or not (kernel.source and kernel.name):
-        call.facts.open_questions += 1
+        call.scope.has_open_call = True
     return UNKNOWN
 
 
