@@ -106,6 +106,11 @@ def test_what_depends_on_the_run_is_not_guessed(program, scan):
     assert not is_known(setting.value)
 
 
+def test_argtypes_that_grow_are_one_prototype(scan):
+    facts = scan(f"{OPENING}f = CDLL('x').f\nf.argtypes = [c_int]\nf.argtypes += [c_float]")
+    assert [each.value for each in facts.settings] == [[ctypes.c_int, ctypes.c_float]]
+
+
 def test_a_finding_belongs_where_the_function_is_named(scan):
     facts = scan("""\
         import ctypes

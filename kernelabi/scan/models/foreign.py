@@ -26,6 +26,8 @@ from kernelabi.scan.values import (
     Unknown,
     as_template,
     concatenate,
+    fingerprint,
+    items_of,
     place_of,
 )
 
@@ -138,10 +140,22 @@ def store(
         if symbol.holder.isidentifier():
             facts.holders.add((symbol.holder, place.file))
         facts.leads |= {word.encode() for word in (symbol.name, symbol.holder) if word}
+        _withdraw_if_extended(fetch(symbol, name, scope), value, facts)
         scope.names.set(_key(symbol, name), value)
     if _MAY_BE_MEANT.search(name):
         shown = symbol.named_at or place
         facts.settings.append(Setting(symbol, name, value, shown, place, scope.is_called))
+
+
+def _withdraw_if_extended(before: object, now: object, facts: Facts) -> None:
+    """`argtypes += [...]` completes a list that no call has used, so that list is no prototype."""
+    start, whole = items_of(before), items_of(now)
+    if start is None or whole is None or len(whole) <= len(start):
+        return
+    is_last = any(each.value is before for each in facts.settings[-1:])
+    was_used = any(each.argtypes is before for each in facts.calls[-1:])
+    if is_last and not was_used and fingerprint(whole[: len(start)]) == fingerprint(start):
+        facts.settings.pop()
 
 
 def fetch(owner: object, name: str, scope: Scope) -> object:
