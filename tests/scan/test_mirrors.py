@@ -81,6 +81,18 @@ def test_cupy_is_followed_where_numpy_may_take_its_place(scan):
     assert [launch.kernel.name for launch in facts.launches] == ["k"]
 
 
+def test_a_branch_for_an_old_cuda_is_not_read(scan):
+    facts = scan("""
+        from pycuda import compiler, driver
+        k = compiler.SourceModule("// source").get_function("k")
+        if driver.get_version() < (4,):
+            k.prepared_call((1, 1), 0)
+        else:
+            k.prepared_call((1, 1), (1, 1, 1), 0)
+    """)
+    assert [len(launch.arguments) for launch in facts.launches] == [1]
+
+
 def test_only_the_projects_own_files_are_read(scan, tmp_path):
     (tmp_path.parent / "outside.cu").write_text("secret")
     facts = scan(

@@ -140,6 +140,12 @@ def _launch_in_stream(call: Invocation) -> object:
     )
 
 
+@function("pycuda.driver.get_version")
+def _cuda_version(call: Invocation) -> object:
+    """Programs keep branches for the launches of much older versions, which are dead here."""
+    return (13, 0, 0)
+
+
 @method(RawKernel, "prepared_call", "prepared_timed_call")
 def _prepared_call(kernel: RawKernel, call: Invocation, first: int = 2) -> object:
     """The format converts the arguments, so only their number matters."""
