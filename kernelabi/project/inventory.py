@@ -35,10 +35,12 @@ class Inventory:
             self._searched = [path.resolve() for path in scanned] or [self.root] * (not paths)
         self.explicit = [path for path in paths if not path.is_dir()]
         self._listed = [path for path in paths if path.is_dir() and not project.named]
+        self.project = project
         if not settings.compile_commands and self._searched:
             databases = (file for name in _DATABASES for file in sorted(self.root.glob(name)))
-            settings = dataclasses.replace(settings, compile_commands=next(databases, None))
-        self.project = dataclasses.replace(project, settings=settings)
+            if database := next(databases, None):
+                settings = dataclasses.replace(settings, compile_commands=database)
+                self.project = dataclasses.replace(project, settings=settings)
 
     @property
     def searches(self) -> bool:

@@ -49,16 +49,17 @@ def run(
     tally = audit.run(inventory, jobs) if inventory.python_files else Tally()
     found = _without_waived(found, tally, project.settings.waive)
 
+    has_contents = any(survey.contents(surveys))
     has_modules = any(is_python(source) and each.interface for source, each in surveys)
     has_host = bool(types or locked or has_modules or tally.subjects)
-    if not (any(survey.contents(surveys)) or has_host or found or inventory.searches):
+    if not (has_contents or has_host or found or inventory.searches):
         raise Failure(_NOTHING_CHECKED)
     is_idle = not has_host and not exit_status(found)
     if is_idle and (inventory.searches or strict or tally.findings):
         found.append(Finding("warning", "nothing-compared", _NOTHING_COMPARED))
 
     sentences = [tally.summary()]
-    if any(survey.contents(surveys)) or types or not tally.subjects:
+    if has_contents or types or not tally.subjects:
         sentences.insert(0, _checked(surveys, len(types), inventory.searches, is_idle))
     omitted = [each for each in found if each.rule == "not-compared"]
     if omitted:

@@ -128,11 +128,12 @@ def _attempt(
 
     text += "\n"
     for number, probe in enumerate(probes.values()):
-        line = f"{probe.spelling}* __ka_{number};\n"
-        if not probe.is_function and unit.flags[-1] != "c":  # or an unnamed namespace would hide it
-            line = f'extern "C" {{ {line.strip()} }}\n'
-        elif probe.is_function:
+        if probe.is_function:
             line = f"__typeof__(&{probe.spelling}) __ka_{number} = &{probe.spelling};\n"
+        elif unit.flags[-1] == "c":
+            line = f"{probe.spelling}* __ka_{number};\n"
+        else:  # with C linkage, or an unnamed namespace would hide it
+            line = f'extern "C" {{ {probe.spelling}* __ka_{number}; }}\n'
         statements.append(Statement(len(text), "", False, len(text) + len(line) - 1))
         text += line
     pruner = Pruner(text, statements)

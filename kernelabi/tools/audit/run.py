@@ -131,7 +131,7 @@ def _note_unread(inventory: Inventory, natives: Natives, tally: Tally) -> None:
 def _key(inventory: Inventory) -> str:
     project = inventory.project
     files = [*inventory.python_files, *inventory.native_files, *inventory.supporting_files]
-    digests = (f"{file} {_digest(file)}" for file in (*files, *inventory.libraries))
+    digests = (f"{file} {_digest(file)}" for file in dict.fromkeys([*files, *inventory.libraries]))
     paths = [os.environ.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")]
     shaping = (
         project.settings,
