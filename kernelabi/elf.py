@@ -1,4 +1,4 @@
-"""The sections and symbols of a 64-bit little-endian ELF file: a library, an object or a cubin.
+"""The sections and symbols of a 64-bit little-endian ELF file: a library, or a GPU's code.
 
 Every offset is checked against the file, and nothing is unpacked past a limit. The three tables are
 read with `struct`, since one library may hold thousands of cubins and a million symbols.
@@ -20,10 +20,10 @@ from kernelabi.errors import BinaryError
 MAGIC = b"\x7fELF"
 MAX_UNPACKED = 1 << 30  # the most bytes in one compressed section or fatbin member
 
-RELOCATABLE = 1  # a type of file
-CUDA = 190  # a machine
+RELOCATABLE, SHARED = 1, 3  # types of file
+CUDA, AMDGPU = 190, 224  # machines
 OBJECT, FUNCTION, INDIRECT_FUNCTION = 1, 2, 10  # types of symbol
-SYMBOLS, DYNAMIC_SYMBOLS = 2, 11  # types of section
+SYMBOLS, NOTES, DYNAMIC_SYMBOLS = 2, 7, 11  # types of section
 
 _HEADER = struct.Struct("<8xB7xHH12xQQI2xHH2xHH")
 _SECTION = struct.Struct("<IIQQQQII16x")

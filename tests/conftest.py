@@ -6,6 +6,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from kernelabi.amd import rocm
 from kernelabi.nvidia import nvcc
 
 settings.register_profile(
@@ -38,3 +39,7 @@ def needs_gxx():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cpu_only") and os.environ["KERNELABI_DEVICE"].startswith("cuda"):
         pytest.skip("only for the CPU device")
+    if item.get_closest_marker("rocm") and not (
+        rocm.find_library("hiprtc") and rocm.find_bitcode("ocml")
+    ):
+        pytest.skip("needs ROCm")
