@@ -197,7 +197,8 @@ class Device(Hashable, Protocol):
     ) -> None:
         """Queue a copy. The caller keeps the host's memory alive until it has synchronised."""
 
-    def zero(self, address: int, size: int, stream: Stream | None) -> None: ...
+    def fill(self, address: int, pattern: bytes, count: int, stream: Stream | None) -> None:
+        """Queue `count` repeats of 1, 2 or 4 bytes, from an address that is aligned for them."""
 
     def create_texture(self, texels: Texels, sampling: Sampling | None, source: int) -> Texture:
         """A texture, or a surface without `sampling`. The default stream copies the texels into it.

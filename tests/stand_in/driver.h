@@ -73,7 +73,7 @@ typedef struct Work {
   void (*run)(const struct Work *);
   CUdeviceptr target, source;
   size_t size;
-  unsigned char byte;
+  uint32_t pattern;  // of a fill, repeated to four bytes
   Object *uses[32];  // which must still exist when the work runs
   bool kernel;
   // The rest is the queue's.

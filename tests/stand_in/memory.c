@@ -171,7 +171,12 @@ void run_copy(const Work *work) {
   memmove(on_host(work->target), on_host(work->source), work->size);
 }
 
-static void run_fill(const Work *work) { memset(on_host(work->target), work->byte, work->size); }
+static void run_fill(const Work *work) {
+  char *bytes = on_host(work->target);
+  size_t whole = work->size - work->size % 4;
+  for (size_t at = 0; at < whole; at += 4) memcpy(bytes + at, &work->pattern, 4);
+  memcpy(bytes + whole, &work->pattern, work->size - whole);
+}
 
 // A copy within the host's memory has happened on return. Another copy of pageable memory may
 // have, so it counts as a stall, and stays queued.
@@ -188,8 +193,27 @@ CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUst
   return at_once ? finish(stream) : CUDA_SUCCESS;
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char byte, size_t size, CUstream stream) {
+// The target must be aligned to the width of the values.
+static CUresult fill(CUdeviceptr target, uint32_t pattern, size_t width, size_t count,
+                     CUstream stream) {
+  Memory *memory = memory_at(target);
+  size_t size = count * width;
+  REQUIRE(memory && target % width == 0 && size / width == count, INVALID_VALUE);
+  REQUIRE(fits(target, size), INVALID_VALUE);
+  return submit(stream, (Work){run_fill, target, 0, size, pattern, {(Object *)memory}});
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t count, CUstream stream) {
   ENTER(NEEDS_CONTEXT);
-  REQUIRE(memory_at(target) && fits(target, size), INVALID_VALUE);
-  return submit(stream, (Work){run_fill, target, 0, size, byte, {(Object *)memory_at(target)}});
+  return fill(target, value * 0x01010101u, 1, count, stream);
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr target, unsigned short value, size_t count, CUstream stream) {
+  ENTER(NEEDS_CONTEXT);
+  return fill(target, value * 0x00010001u, 2, count, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr target, unsigned value, size_t count, CUstream stream) {
+  ENTER(NEEDS_CONTEXT);
+  return fill(target, value, 4, count, stream);
 }

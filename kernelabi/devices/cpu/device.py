@@ -8,6 +8,8 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from kernelabi.arrays import dlpack
 from kernelabi.artifact import Artifact
 from kernelabi.devices import protocol
@@ -75,12 +77,17 @@ class CpuDevice:
         if size:
             self._queue.submit(work, stream)
 
-    def zero(self, address: int, size: int, stream: protocol.Stream | None) -> None:
+    def fill(
+        self, address: int, pattern: bytes, count: int, stream: protocol.Stream | None
+    ) -> None:
+        size, value = count * len(pattern), np.frombuffer(pattern, f"u{len(pattern)}")[0]
+
         def work(on: protocol.Stream | None) -> None:
             with self._memory:
                 self._check(address, size)
                 self._memory.define(address, size)
-                ctypes.memset(address, 0, size)
+                target = (ctypes.c_byte * size).from_address(address)
+                np.frombuffer(target, value.dtype).fill(value)
                 self._note_copy(on, size, address)
 
         if size:

@@ -69,10 +69,14 @@ class CudaDevice:
             with self.context.current():  # the driver infers the direction from the addresses
                 driver.cuMemcpyAsync(target, source, size, self._queues.own(stream).handle)
 
-    def zero(self, address: int, size: int, stream: protocol.Stream | None) -> None:
-        if size:
+    def fill(
+        self, address: int, pattern: bytes, count: int, stream: protocol.Stream | None
+    ) -> None:
+        if count:
+            memset = getattr(driver, f"cuMemsetD{8 * len(pattern)}Async")
+            value = int.from_bytes(pattern, "little")
             with self.context.current():
-                driver.cuMemsetD8Async(address, 0, size, self._queues.own(stream).handle)
+                memset(address, value, count, self._queues.own(stream).handle)
 
     def create_texture(self, texels: Texels, sampling: Sampling | None, source: int) -> CudaTexture:
         return CudaTexture(self.context, self.lifetimes, self._pool, texels, sampling, source)

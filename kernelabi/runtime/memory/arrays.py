@@ -255,7 +255,7 @@ def zeros(
 ) -> DeviceArray[T]:
     array = empty(shape, dtype, device=device, stream=stream, memory=memory)
     target, queue = streams.place(device, stream)
-    target._backend.zero(array.ptr, array.nbytes, queue)
+    target._backend.fill(array.ptr, b"\0", array.nbytes, queue)
     target._backend.hold(array, queue)
     return array
 

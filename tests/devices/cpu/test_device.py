@@ -106,7 +106,7 @@ def test_memory_is_freed_with_its_last_reference():
     del allocation
     assert device.locate(address) is None
     with pytest.raises(ka.DriverError, match="not memory of the CPU device"):
-        device.zero(address, 4, None)
+        device.fill(address, b"\0", 4, None)
 
 
 def test_a_cooperative_grid_must_fit():
