@@ -60,6 +60,7 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.stubs.intrinsics import syncthreads as syncthreads
     from kernelabi.stubs.intrinsics import thread_idx as thread_idx
     from kernelabi.stubs.intrinsics import threadfence as threadfence
+    from kernelabi.stubs.intrinsics import warp_size as warp_size
     from kernelabi.stubs.parameters import ConstExpr as ConstExpr
     from kernelabi.stubs.parameters import MutPtr as MutPtr
     from kernelabi.stubs.parameters import MutRef as MutRef
@@ -135,6 +136,7 @@ _EXPORTS = {
         "syncthreads",
         "thread_idx",
         "threadfence",
+        "warp_size",
     ],
     "lang.math": [],
     "lang.typesystem.parameters": [

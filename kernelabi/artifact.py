@@ -7,7 +7,7 @@ from typing import Literal
 
 from kernelabi.target import Target
 
-Format = Literal["ptx", "cubin"]
+Format = Literal["ptx", "cubin", "hsaco"]  # The last is AMD's code object.
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def compile_kernels(
     reached: list[tree.FunctionInstance] = []
     signatures: dict[tree.FunctionInstance, Signature] = {}
     for request in requests:
-        checker = Checker(request.options)
+        checker = Checker(request.options, backend.warp_size)
         kernel = checker.kernel(request.source, request.declared, request.bindings)
         functions = checker.finish(kernel)
         reached += functions
@@ -83,13 +83,13 @@ def compile_kernels(
 
 def compile_exports(functions: Iterable[DeviceFunction]) -> CheckedModule:
     """Compile functions for CUDA C++ to call. They may use raw pointers, as C++ has no slices."""
-    checker = Checker(KernelOptions(unsafe=True))
+    checker = Checker(KernelOptions(unsafe=True), targets.DEFAULT.warp_size)
     reached = checker.finish(*map(checker.c_function, functions))
     return _lower(reached, {}, ModuleBuilder(targets.DEFAULT, is_standalone=False))
 
 
 def declare_extern(function: Extern) -> tree.FunctionInstance:
-    return Checker(KernelOptions()).c_function(function)
+    return Checker(KernelOptions(), targets.DEFAULT.warp_size).c_function(function)
 
 
 def device_parameters(function: tree.FunctionInstance) -> tuple[kinds.Parameter, ...]:

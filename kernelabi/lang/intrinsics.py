@@ -8,8 +8,9 @@ Most are only declarations, which raise on the host. `stubs` has their exact typ
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -57,6 +58,37 @@ block_dim = Position("block_dim")
 grid_dim = Position("grid_dim")
 
 
+class WarpSize:
+    """The number of lanes in a warp, which the compiler replaces with its target's.
+
+    The host has no target. Were it 32 there, a constant computed from it would be wrong on AMD.
+    """
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise DeviceOnlyError(
+            "`warp_size` depends on the GPU, so it has a value only in a kernel. Compute with it "
+            "there, or ask a device: `ka.device().warp_size`."
+        )
+
+    __index__ = __bool__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _refuse
+    __lshift__ = __rshift__ = __rlshift__ = __rrshift__ = __and__ = __rand__ = _refuse
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self._refuse() if isinstance(other, numbers.Number) else self is other
+
+    def __reduce__(self) -> str:
+        return "warp_size"
+
+    def __repr__(self) -> str:
+        return "kernelabi.warp_size"
+
+
+warp_size = WarpSize()
+
+
 @device_only
 def global_id(axis: int = 0) -> int:
     """`block_idx * block_dim + thread_idx` along an axis."""
@@ -69,7 +101,7 @@ def global_size(axis: int = 0) -> int:
 
 @device_only
 def lane_id() -> int:
-    """The thread's place in its warp, 0 to 31."""
+    """The thread's place in its warp, below `warp_size`."""
 
 
 @device_only

@@ -4,7 +4,7 @@
 
 from kernelabi.lang.intrinsics import T, device_only
 
-ALL_LANES = 0xFFFFFFFF
+ALL_LANES = 0xFFFFFFFF  # It also stands for all the lanes of a wider warp.
 
 
 @device_only
@@ -29,7 +29,7 @@ def shuffle_xor(value: T, lane_mask: int, mask: int = ALL_LANES) -> T:
 
 @device_only
 def ballot(predicate: bool, mask: int = ALL_LANES) -> int:
-    """A `u32` with a bit for each lane whose `predicate` holds."""
+    """A bit for each lane whose `predicate` holds: a `u32`, or a `u64` if a warp has 64 lanes."""
 
 
 @device_only

@@ -57,6 +57,11 @@ class Device:
         return self._backend.target.arch
 
     @property
+    def warp_size(self) -> int:
+        """The value of `kernelabi.warp_size` in the kernels that run here."""
+        return self._backend.target.warp_size
+
+    @property
     def sanitize(self) -> bool:
         return self._sanitize
 

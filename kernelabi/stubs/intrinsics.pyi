@@ -24,6 +24,7 @@ thread_idx: Final[Position]
 block_idx: Final[Position]
 block_dim: Final[Position]
 grid_dim: Final[Position]
+warp_size: Final[int]
 
 def global_id(axis: int = 0) -> int:
     """`block_idx * block_dim + thread_idx` along an axis."""
@@ -32,7 +33,7 @@ def global_size(axis: int = 0) -> int:
     """`grid_dim * block_dim` along an axis."""
 
 def lane_id() -> int:
-    """The thread's place in its warp, 0 to 31."""
+    """The thread's place in its warp, below `warp_size`."""
 
 def syncthreads() -> None:
     """Wait for every thread of the block, and see what they wrote."""

@@ -20,6 +20,7 @@ EXCEPTIONS = {
     r"FixedArray\.__kernel_arg__ ": "Only a launch calls it.",
     r"\w+\.__class_getitem__ ": "A stub is generic without it.",
     r"\w+_(idx|dim) variable differs": "Its class is declared apart from the one that raises.",
+    r"warp_size variable differs": "It is an integer only in a kernel.",
     r".* has a default value of type None": "An overload covers leaving the argument out.",
     r"(math\.__all__|warp\.ALL_LANES) ": "They are not for users.",
     r"\w+ is a disjoint base": "A number type derives from two such bases in the stubs.",

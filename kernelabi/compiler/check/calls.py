@@ -102,6 +102,7 @@ def _call_function(scope: FunctionScope, function: DeviceFunction, arguments: Ar
     with source.reporting(trail):
         declared, result = signatures.declared(source, receiver)
     given = arguments.bind(scopes.signature_of(function.definition.function), name)
+    given = {key: scope.for_target(value) for key, value in given.items()}  # It may be a default.
 
     def instance(bindings: Bindings) -> tree.Expression:
         for variable, type in bindings.items():

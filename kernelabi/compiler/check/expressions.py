@@ -74,7 +74,7 @@ def _check(scope: FunctionScope, node: ast.expr) -> Operand:
             return Items(tuple(check(scope, item) for item in items))
         case ast.Attribute(value, name):
             base = check(scope, value)
-            return access.attribute(_here(scope, node), base, name)
+            return scope.for_target(access.attribute(_here(scope, node), base, name))
         case ast.Subscript():
             return _subscript(scope, node)
         case ast.UnaryOp(ast.Not(), operand):
@@ -272,7 +272,7 @@ def _membership(scope: FunctionScope, value: Operand, among: Operand) -> Operand
 def _subscript(scope: FunctionScope, node: ast.Subscript) -> Operand:
     base = check(scope, node.value)
     if isinstance(table := operands.python_value(base), type | dict) or table is typing.Literal:
-        return _python_subscript(table, check(scope, node.slice))
+        return scope.for_target(_python_subscript(table, check(scope, node.slice)))
     indices: list[Operand | access.Colon] = []
     for item in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
         if isinstance(item, ast.Slice):

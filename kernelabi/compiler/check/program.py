@@ -59,10 +59,10 @@ def _require_passable(type: Type, options: KernelOptions) -> None:
 class Checker:
     """Checks the functions that are asked for, and then all that those call."""
 
-    def __init__(self, options: KernelOptions) -> None:
+    def __init__(self, options: KernelOptions, warp_size: int) -> None:
         self._options = options
         parse_once = functools.cache(lambda function: parse(function.definition))
-        self._program = ProgramScope(parse_once, self._instantiate)
+        self._program = ProgramScope(parse_once, self._instantiate, warp_size)
         self._instances: dict[DeviceFunction, dict[tuple[Type, ...], tree.FunctionInstance]] = {}
         self._bindings: dict[tree.FunctionInstance, Bindings] = {}
 

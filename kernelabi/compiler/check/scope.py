@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import collections
 import difflib
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -14,6 +15,7 @@ from kernelabi.compiler.check import operands
 from kernelabi.compiler.check.inference import Inference
 from kernelabi.compiler.check.operands import CompileTimeValue, Items, Operand
 from kernelabi.compiler.parse import Mistake, ParsedFunction
+from kernelabi.lang import intrinsics
 from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.typesystem import generics, scopes
 from kernelabi.lang.typesystem.annotations import substitute, type_of
@@ -30,6 +32,7 @@ class ProgramScope:
     instantiate: Callable[
         [DeviceFunction, dict[str, Type], Type, Bindings, str], tree.FunctionInstance
     ]
+    warp_size: int
 
 
 @dataclass
@@ -65,6 +68,14 @@ class FunctionScope:
             return self.inference.read(name)
         return tree.local(self.variables[name])
 
+    def for_target(self, operand: Operand) -> Operand:
+        """Put the target's number in place of a captured `warp_size`."""
+        if isinstance(operand, Items):
+            items = tuple(map(self.for_target, operand.items))
+            return operand if all(map(operator.is_, items, operand.items)) else Items(items)
+        is_warp_size = operands.python_value(operand) is intrinsics.warp_size
+        return CompileTimeValue(self.program.warp_size) if is_warp_size else operand
+
     def is_declared(self, name: str) -> bool:
         known = (self.variables, self.inference.variables, self.aliases, self.parts)
         return any(name in names for names in known)
@@ -89,4 +100,4 @@ class FunctionScope:
             close = difflib.get_close_matches(name, [*self.assignments, *definition], n=1)
             fix = f"Did you mean `{close[0]}`?" if close else "Define or import it."
             raise Mistake(f"`{name}` is not defined.", fix)
-        return operands.capture(definition[name], name)
+        return self.for_target(operands.capture(definition[name], name))

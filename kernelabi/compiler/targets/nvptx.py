@@ -38,6 +38,7 @@ _COLLECTIVE = re.compile(r"\b(bar|barrier|shfl|vote|match|redux)\.")
 class Nvptx:
     format: Format = "ptx"
     triple = "nvptx64-nvidia-cuda"
+    warp_size = 32
     kernel_convention = "ptx_kernel"
     max_threads_attribute = "nvvm.maxntid"
     device_scope = "device"

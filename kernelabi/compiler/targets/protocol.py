@@ -59,6 +59,7 @@ class LoweredModule:
 class Backend(Protocol):
     format: Format
     triple: str
+    warp_size: int
     kernel_convention: str  # LLVM's calling convention for a kernel.
     max_threads_attribute: str
     device_scope: str  # The `syncscope` that covers all threads of a device.

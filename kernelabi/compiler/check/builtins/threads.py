@@ -17,7 +17,7 @@ from kernelabi.lang import atomic, intrinsics, warp
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.annotations import stored
 from kernelabi.lang.typesystem.layouts import declared_layout
-from kernelabi.lang.typesystem.types import BOOL, I32, I64, NONE, U32, Type
+from kernelabi.lang.typesystem.types import BOOL, I32, I64, NONE, U32, U64, Type
 
 _ALL = CompileTimeValue(warp.ALL_LANES)
 _NONE = CompileTimeValue(None)
@@ -108,7 +108,20 @@ def _is_aligned(place: tree.Expression, align: int) -> bool:
 
 
 def _mask(scope: FunctionScope, mask: Operand) -> tree.Expression:
-    return conversions.as_number(scope, conversions.integer(scope, mask, "A mask"), U32)
+    lanes, given = _lanes(scope), operands.number_type(mask)
+    if operands.known(mask) in (warp.ALL_LANES, lanes.range[-1]):
+        return tree.ConstantValue(lanes, lanes.range[-1])
+    if lanes == U64 and given and given.size < 8 and operands.known(mask) is None:
+        problem = f"A warp has 64 lanes on this GPU, and a `{given}` cannot name them all."
+        raise Mistake(problem, "Use what `ka.warp.ballot` returns, or a `u64`.")
+    wide = operands.is_integer(mask) and lanes == U64  # A literal may not fit in an i64.
+    whole = conversions.cast(scope, mask, U64) if wide else mask
+    return conversions.as_number(scope, conversions.integer(scope, whole, "A mask"), lanes)
+
+
+def _lanes(scope: FunctionScope) -> types.NumberType:
+    """Return the type that has a bit for each lane."""
+    return U64 if scope.program.warp_size == 64 else U32
 
 
 def _shuffle(
@@ -135,9 +148,8 @@ def _shuffle_xor(
     return _shuffle("bfly", scope, value, lane_mask, mask)
 
 
-def _vote(
-    mode: str, type: Type, scope: FunctionScope, predicate: Operand, mask: Operand = _ALL
-) -> Operand:
+def _vote(mode: str, scope: FunctionScope, predicate: Operand, mask: Operand = _ALL) -> Operand:
+    type = _lanes(scope) if mode == "ballot" else BOOL
     test = with_default_type(scope, conversions.truth(scope, predicate))
     return tree.Operation(type, f"vote.{mode}", (test, _mask(scope, mask)))
 
@@ -158,8 +170,8 @@ RULES: dict[object, Callable[..., Operand]] = {
     warp.shuffle_up: partial(_shuffle_by, "up"),
     warp.shuffle_down: partial(_shuffle_by, "down"),
     warp.shuffle_xor: _shuffle_xor,
-    warp.ballot: partial(_vote, "ballot", U32),
-    warp.any: partial(_vote, "any", BOOL),
-    warp.all: partial(_vote, "all", BOOL),
+    warp.ballot: partial(_vote, "ballot"),
+    warp.any: partial(_vote, "any"),
+    warp.all: partial(_vote, "all"),
     warp.sync: _warp_sync,
 }

@@ -1,0 +1,6 @@
+"""AMD's architectures, tools and code objects.
+
+targets      the names of architectures, and which code a GPU can run
+code_object  the binary format
+rocm         finds ROCm's files
+"""
