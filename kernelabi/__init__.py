@@ -54,6 +54,8 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.stubs.intrinsics import global_id as global_id
     from kernelabi.stubs.intrinsics import global_size as global_size
     from kernelabi.stubs.intrinsics import grid_dim as grid_dim
+    from kernelabi.stubs.intrinsics import grid_sync as grid_sync
+    from kernelabi.stubs.intrinsics import index as index
     from kernelabi.stubs.intrinsics import lane_id as lane_id
     from kernelabi.stubs.intrinsics import local as local
     from kernelabi.stubs.intrinsics import shared as shared
@@ -65,16 +67,20 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.stubs.parameters import MutPtr as MutPtr
     from kernelabi.stubs.parameters import MutRef as MutRef
     from kernelabi.stubs.parameters import MutSlice as MutSlice
+    from kernelabi.stubs.parameters import MutSlice1D as MutSlice1D
     from kernelabi.stubs.parameters import MutSlice2D as MutSlice2D
     from kernelabi.stubs.parameters import MutSlice3D as MutSlice3D
+    from kernelabi.stubs.parameters import MutSlice4D as MutSlice4D
     from kernelabi.stubs.parameters import MutThreadSlice as MutThreadSlice
     from kernelabi.stubs.parameters import Ptr as Ptr
     from kernelabi.stubs.parameters import Record as Record
     from kernelabi.stubs.parameters import Ref as Ref
     from kernelabi.stubs.parameters import SharedSlice as SharedSlice
     from kernelabi.stubs.parameters import Slice as Slice
+    from kernelabi.stubs.parameters import Slice1D as Slice1D
     from kernelabi.stubs.parameters import Slice2D as Slice2D
     from kernelabi.stubs.parameters import Slice3D as Slice3D
+    from kernelabi.stubs.parameters import Slice4D as Slice4D
     from kernelabi.stubs.scalars import Float as Float
     from kernelabi.stubs.scalars import Integer as Integer
     from kernelabi.stubs.scalars import Number as Number
@@ -130,6 +136,8 @@ _EXPORTS = {
         "global_id",
         "global_size",
         "grid_dim",
+        "grid_sync",
+        "index",
         "lane_id",
         "local",
         "shared",
@@ -144,16 +152,20 @@ _EXPORTS = {
         "MutPtr",
         "MutRef",
         "MutSlice",
+        "MutSlice1D",
         "MutSlice2D",
         "MutSlice3D",
+        "MutSlice4D",
         "MutThreadSlice",
         "Ptr",
         "Record",
         "Ref",
         "SharedSlice",
         "Slice",
+        "Slice1D",
         "Slice2D",
         "Slice3D",
+        "Slice4D",
     ],
     "lang.typesystem.scalars": [
         "Float",

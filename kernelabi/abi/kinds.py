@@ -142,14 +142,26 @@ class SliceKind(ArrayKind, stored_name="Slice"):
 
     ndim: int = 1
 
+    @property
+    def has_strides(self) -> bool:
+        return self.ndim > 1
+
     def __str__(self) -> str:
         return super().__str__().replace("[", f"{self.ndim}D[" if self.ndim > 1 else "[", 1)
 
     @property
     def slots(self) -> tuple[Slot, ...]:
         shape = [Slot(f"shape{axis}", I64) for axis in range(self.ndim)]
-        strides = [Slot(f"stride{axis}", I64) for axis in range(self.ndim) if self.ndim > 1]
+        strides = [Slot(f"stride{axis}", I64) for axis in range(self.ndim) if self.has_strides]
         return (*super().slots, *shape, *strides)
+
+
+class StridedSliceKind(SliceKind, stored_name="Slice1D"):
+    """An array with one axis and any stride."""
+
+    @property
+    def has_strides(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

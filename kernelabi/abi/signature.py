@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from kernelabi.abi.kinds import Parameter, PointerKind
+from kernelabi.abi import index_space
+from kernelabi.abi.kinds import Parameter, PointerKind, Slot
 from kernelabi.abi.verify import aliasing
 from typelayout import Layout
 from typelayout.model import Function
@@ -23,6 +24,8 @@ class LaunchLimits:
     grid_ndim: int | None = None
     block_ndim: int | None = None
     collective: bool = False  # With barriers or warp operations, `forall` must not split a block.
+    index_ndim: int | None = None  # It calls `ka.index`, so `forall` must give this many axes.
+    cooperative: bool = False  # It calls `ka.grid_sync`.
 
     @classmethod
     def of_bounds(cls, most: Sequence[int] | None, exactly: Sequence[int] | None) -> LaunchLimits:
@@ -74,9 +77,17 @@ class Signature:
         )
 
 
+def index_slots(kernel: Signature) -> list[Slot]:
+    return index_space.slots(ndim) if (ndim := kernel.limits.index_ndim) else []
+
+
+def slots_of(kernel: Signature) -> list[Slot]:
+    """Return the `.param`s of a kernel's entry."""
+    return [slot for each in kernel.parameters for slot in each.kind.slots] + index_slots(kernel)
+
+
 def sizes_of(kernel: Signature) -> list[int]:
-    """Return the sizes of the `.param`s of a kernel's entry."""
-    return [slot.layout.size for each in kernel.parameters for slot in each.kind.slots]
+    return [slot.layout.size for slot in slots_of(kernel)]
 
 
 def restricted_slots(kernel: Signature) -> list[int]:

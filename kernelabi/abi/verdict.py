@@ -12,8 +12,9 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from kernelabi.abi import index_space
 from kernelabi.abi.diagnostics.context import ArgumentContext, CallContext
-from kernelabi.abi.kinds import Kind, Parameter, PointerKind
+from kernelabi.abi.kinds import Kind, Parameter, PointerKind, ThreadSliceKind, walk
 from kernelabi.abi.signature import RequiredShape, Signature
 from kernelabi.abi.verify import aliasing
 from kernelabi.abi.verify.arguments import SlotValue, accept
@@ -25,6 +26,8 @@ Dim3 = tuple[int, int, int]
 
 # A conversion returns this for an argument that it has verified itself. No slot is filled.
 JUDGED = object()
+
+_SHAPES = {1: "n", 2: "(rows, columns)", 3: "(a, b, c)", 4: "(a, b, c, d)"}
 
 Conversion = Callable[[object, Kind, ArgumentContext], object]
 
@@ -47,7 +50,7 @@ class LaunchRequest(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    slot_values: Sequence[SlotValue]  # One for each of the entry's `.param`s
+    slot_values: Sequence[SlotValue]  # One for each `.param` of the kernel's parameters.
     shared_bytes: int  # The configuration's bytes plus those of shared slices.
     warnings: Sequence[str]
 
@@ -126,6 +129,31 @@ def _check_shape(signature: Signature, config: Configuration) -> None:
         if ndim and math.prod(extents[ndim:]) > 1:
             problem = f"has more axes than the kernel's {what}_ndim={ndim}"
             raise shape_refusal(signature, what, extents, problem)
+
+
+def check_form(signature: Signature, shape: index_space.Shape | None, cooperative: bool) -> None:
+    """Refuse a way of launching that does not suit the kernel. `shape` is that of `forall`."""
+    name, ndim = signature.name, signature.limits.index_ndim
+    if signature.limits.cooperative and not cooperative:
+        problem = "it calls `ka.grid_sync()`, which needs all its blocks to run at once"
+        fix = f"call {name}.launch(ka.LaunchConfig(grid, block, cooperative=True), ...)"
+    elif ndim and (shape is None or len(shape) != ndim):
+        given = "a grid and a block are no shape" if shape is None else f"the shape is {shape}"
+        problem = f"it calls `{index_space.call_for(ndim)}`, and {given}"
+        fix = f"call {name}.forall({_SHAPES[ndim]})(...)"
+    elif shape and len(shape) > 1 and not ndim and not has_thread_slice(signature):
+        problem = f"the shape is {shape}, and it does not call `{index_space.call_for(len(shape))}`"
+        fix = (
+            f"call {name}.forall({math.prod(shape)})(...) for that many threads along x, or "
+            f"{name}[grid, block](...) for a grid with several axes"
+        )
+    else:
+        return
+    raise LaunchError(f"Cannot launch `{name}`: {problem}.\n\nFix: {fix}.")
+
+
+def has_thread_slice(signature: Signature) -> bool:
+    return any(isinstance(kind, ThreadSliceKind) for kind in walk(signature.parameters))
 
 
 def check_required_shape(signature: Signature, shape: RequiredShape, config: Configuration) -> None:

@@ -21,6 +21,7 @@ from kernelabi.abi.signature import (
     VariableDeclaration,
     cluster_of,
     sizes_of,
+    slots_of,
 )
 from kernelabi.abi.tables import table
 from kernelabi.abi.tables.table import Tables
@@ -155,7 +156,7 @@ def _of_cubin(cubin: Cubin) -> Tables:
 def _fits(signature: Signature, placements: Sequence[Placement]) -> bool:
     if sizes_of(signature) != [placement.size for placement in placements]:
         return False
-    aligns = (slot.layout.align for p in signature.parameters for slot in p.kind.slots)
+    aligns = (slot.layout.align for slot in slots_of(signature))
     known = itertools.takewhile(lambda align: align <= _SAME_ON_ALL_GPUS, aligns)
     return all(each.offset % align == 0 for each, align in zip(placements, known, strict=False))
 

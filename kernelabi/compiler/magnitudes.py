@@ -14,7 +14,7 @@ _SHORT_STEP = 32  # From a safe start, billions of such steps come before the li
 _LENGTH = 48
 # A grid can be larger than this, but then its threads share the steps, and none could finish.
 _POSITIONS = {"thread_idx": 10, "block_dim": 10, "block_idx": 22, "grid_dim": 22}
-_POSITIONS |= {"global_id": 32, "global_size": 32}
+_POSITIONS |= {"global_id": 32, "global_size": 32, "index": _LENGTH}
 
 
 def may_overflow(loop: tree.For) -> bool:

@@ -14,10 +14,11 @@ from dataclasses import dataclass
 import typelayout
 from kernelabi import cache
 from kernelabi.abi import kinds
-from kernelabi.abi.signature import LaunchLimits, Signature, VariableDeclaration
+from kernelabi.abi.signature import LaunchLimits, Signature, VariableDeclaration, slots_of
 from kernelabi.abi.tables import encoding
 from kernelabi.artifact import Artifact
 from kernelabi.compiler import emit, targets, tree
+from kernelabi.compiler.check.builtins import index_space
 from kernelabi.compiler.check.program import Checker
 from kernelabi.compiler.check.scope import Bindings
 from kernelabi.compiler.lower import datalayout
@@ -73,6 +74,7 @@ def compile_kernels(
         checker = Checker(request.options, backend.warp_size)
         kernel = checker.kernel(request.source, request.declared, request.bindings)
         functions = checker.finish(kernel)
+        index_space.resolve(functions, backend.is_collective)
         reached += functions
         taken = {f.c_symbol for f in reached} | {each.entry for each in signatures.values()}
         with request.source.reporting():
@@ -85,6 +87,7 @@ def compile_exports(functions: Iterable[DeviceFunction]) -> CheckedModule:
     """Compile functions for CUDA C++ to call. They may use raw pointers, as C++ has no slices."""
     checker = Checker(KernelOptions(unsafe=True), targets.DEFAULT.warp_size)
     reached = checker.finish(*map(checker.c_function, functions))
+    index_space.resolve(reached, targets.DEFAULT.is_collective)
     return _lower(reached, {}, ModuleBuilder(targets.DEFAULT, is_standalone=False))
 
 
@@ -144,11 +147,13 @@ def _signature(
     entry = "kernel_" * _is_reserved(entry, backend) + entry
     while entry in taken:
         entry += "_"
-    nodes = tree.walk(*(function.body for function in functions))
+    nodes = list(tree.walk(*(function.body for function in functions)))
     is_collective = any(map(tree.is_collective, nodes))
     is_collective |= any(backend.is_collective(f.extern) for f in functions if f.extern)
     axes = options.grid_ndim, options.block_ndim
-    limits = LaunchLimits(options.max_threads, None, *axes, is_collective)
+    syncs_grid = any(isinstance(n, tree.Operation) and n.name == "grid_sync" for n in nodes)
+    needs = is_collective, kernel.index_ndim or None, syncs_grid
+    limits = LaunchLimits(options.max_threads, None, *axes, *needs)
     return Signature(name, entry, parameters, limits)
 
 
@@ -161,9 +166,8 @@ def _require_room(
 ) -> None:
     """Check the limits that the assembler or the driver would report later and less clearly."""
     passed = 0
-    for parameter in signature.parameters:
-        for slot in parameter.kind.slots:
-            passed += -passed % slot.layout.align + slot.layout.size
+    for slot in slots_of(signature):
+        passed += -passed % slot.layout.align + slot.layout.size
     nodes = list(tree.walk(*(function.body for function in functions)))
     arrays = {node.variable for node in nodes if isinstance(node, tree.ModuleArray)}
     constant = sum(array._initial.nbytes if array._space == "const" else 8 for array in arrays)

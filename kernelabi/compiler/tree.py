@@ -246,6 +246,8 @@ class FunctionInstance:
     references: set[Expression] = field(default_factory=set)  # The targets that get an address.
     unchecked: set[str] = field(default_factory=set)  # The names in branches that are skipped.
     warnings: dict[tuple[int, str], None] = field(default_factory=dict)  # Lines and messages.
+    index_lines: dict[int, int] = field(default_factory=dict)  # Where each `ka.index(n)` first is.
+    index_ndim: int = 0  # The axes of `ka.index`, if it or a function that it calls has one.
 
     @property
     def name(self) -> str:
@@ -303,7 +305,7 @@ def alternatives(value: Expression) -> Iterator[Expression]:
 
 def is_collective(node: Node) -> bool:
     """Return whether a node is a barrier or a warp operation, which needs other threads to run."""
-    names = ("syncthreads", "warp_sync", "shuffle", "vote")
+    names = ("syncthreads", "grid_sync", "warp_sync", "shuffle", "vote")
     return isinstance(node, Operation) and node.name.startswith(names)
 
 

@@ -52,7 +52,7 @@ class RawConfig(NamedTuple):
     """The long form of `[grid, block, stream, shared_bytes]`, unchecked, as the user wrote it."""
 
     grid: object
-    block: object  # None under `forall`, where `grid` is the number of threads
+    block: object  # None under `forall`, where `grid` is the shape
     stream: object = None
     shared_bytes: object = 0
     device: object = None
@@ -78,6 +78,7 @@ class PlanOp(enum.IntEnum):
     FLOAT64 = enum.auto()
     BYTES = enum.auto()  # it is a buffer of `a` bytes: write them
     SHARED = enum.auto()  # it is a length: reserve shared elements of alignment `a` and size `b`
+    INDEX_SPACE = enum.auto()  # `forall` was given `a` axes: write the slots of `abi.index_space`
     STREAM = enum.auto()  # it is the handle of the launch's stream, another library's if `a`
     ORDERED = enum.auto()  # it is None, or the handle of a stream that the launch's is ordered with
     # These two fetch the description of another library's array, which has the `ArrayForm` `a`.
@@ -147,6 +148,8 @@ class ShapeLimits(WordStruct):
     warp_size: int
     forall_block: int  # the largest block that `forall` picks, or 0 if the plan does not know
     forall_shared_bytes: int  # the amount for which it picked that block
+    forall_axes: int  # the most that its shape may have
+    forall_threads: int  # the most that it lays along x
 
 
 class Plan(NamedTuple):

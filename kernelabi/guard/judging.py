@@ -33,7 +33,7 @@ from kernelabi.abi.kinds import (
     UnverifiedKind,
     ValueKind,
 )
-from kernelabi.abi.signature import Signature
+from kernelabi.abi.signature import Signature, index_slots
 from kernelabi.abi.verdict import JUDGED, LaunchRequest
 from kernelabi.abi.verify import aliasing, textures, values
 from kernelabi.abi.verify.arguments import accept
@@ -111,8 +111,11 @@ def as_called(signature: Signature) -> Signature:
             for name, layout in each.kind.slots:
                 kind = _pointer(layout) if isinstance(layout, Pointer) else ValueKind(layout)
                 yield Parameter(f"{each.name}.{name}", kind)
+        for name, layout in index_slots(signature):
+            yield Parameter(f"index.{name}", ValueKind(layout))
 
-    return dataclasses.replace(signature, parameters=tuple(parameters()))
+    limits = dataclasses.replace(signature.limits, index_ndim=None)
+    return dataclasses.replace(signature, parameters=tuple(parameters()), limits=limits)
 
 
 def judge(

@@ -90,6 +90,11 @@ warp_size = WarpSize()
 
 
 @device_only
+def index(ndim: int = 1) -> int | tuple[int, ...]:
+    """This thread's index in the shape that `forall` was given: an int, or a tuple of 2 to 4."""
+
+
+@device_only
 def global_id(axis: int = 0) -> int:
     """`block_idx * block_dim + thread_idx` along an axis."""
 
@@ -117,6 +122,11 @@ def local(shape: int | tuple[int, ...], element: type) -> MutSlice:
 @device_only
 def syncthreads() -> None:
     """Wait for every thread of the block, and see what they wrote."""
+
+
+@device_only
+def grid_sync() -> None:
+    """Wait for every thread of a cooperative launch, and see what they wrote."""
 
 
 @device_only

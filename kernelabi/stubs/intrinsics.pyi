@@ -1,10 +1,10 @@
 """Thread indices, barriers, static arrays, casts and the `@function` decorator."""
 
 from collections.abc import Callable
-from typing import Any, Final, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, Final, Literal, Protocol, TypeAlias, TypeVar, overload
 
 from kernelabi.runtime.memory.arrays import DTypeOf
-from kernelabi.stubs.parameters import MutSlice, MutSlice2D, MutSlice3D
+from kernelabi.stubs.parameters import MutSlice, MutSlice2D, MutSlice3D, MutSlice4D
 
 _T = TypeVar("_T")
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -26,6 +26,18 @@ block_dim: Final[Position]
 grid_dim: Final[Position]
 warp_size: Final[int]
 
+@overload
+def index(ndim: Literal[1] = 1) -> int:
+    """This thread's index in the shape that `forall` was given: an int, or a tuple of 2 to 4."""
+
+@overload
+def index(ndim: Literal[2]) -> tuple[int, int]: ...
+@overload
+def index(ndim: Literal[3]) -> tuple[int, int, int]: ...
+@overload
+def index(ndim: Literal[4]) -> tuple[int, int, int, int]: ...
+@overload
+def index(ndim: int) -> Any: ...
 def global_id(axis: int = 0) -> int:
     """`block_idx * block_dim + thread_idx` along an axis."""
 
@@ -37,6 +49,9 @@ def lane_id() -> int:
 
 def syncthreads() -> None:
     """Wait for every thread of the block, and see what they wrote."""
+
+def grid_sync() -> None:
+    """Wait for every thread of a cooperative launch, and see what they wrote."""
 
 def threadfence() -> None:
     """Make this thread's earlier writes visible to the whole device before its later ones."""
@@ -51,11 +66,15 @@ class _Allocator(Protocol):
     @overload
     def __call__(self, shape: tuple[int, int, int], element: _Class[_T]) -> MutSlice3D[_T]: ...
     @overload
+    def __call__(self, shape: tuple[int, int, int, int], element: _Class[_T]) -> MutSlice4D[_T]: ...
+    @overload
     def __call__(self, shape: int | tuple[int], element: TypeVar) -> MutSlice[Any]: ...
     @overload
     def __call__(self, shape: tuple[int, int], element: TypeVar) -> MutSlice2D[Any]: ...
     @overload
     def __call__(self, shape: tuple[int, int, int], element: TypeVar) -> MutSlice3D[Any]: ...
+    @overload
+    def __call__(self, shape: tuple[int, int, int, int], element: TypeVar) -> MutSlice4D[Any]: ...
 
 shared: _Allocator
 local: _Allocator

@@ -29,6 +29,7 @@ Index: TypeAlias = SupportsIndex
 _Index2D: TypeAlias = tuple[Index, Index]
 _Cut: TypeAlias = tuple[Index, slice] | tuple[slice, Index]
 _Index3D: TypeAlias = tuple[Index, Index, Index]
+_Index4D: TypeAlias = tuple[Index, Index, Index, Index]
 
 class Stores(Writable[_T], Generic[_T, _Key]):
     """The last two overloads let a generic kernel store a literal in its `T`."""
@@ -125,6 +126,29 @@ class _Volume(Holds[_T], _Sized, Generic[_T, _Key]):
     @overload
     def __getitem__(self: object, index: Never, /) -> object: ...
 
+class _Batch(Holds[_T], _Sized, Generic[_T, _Key]):
+    @property
+    def shape(self) -> tuple[int, int, int, int]: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def ndim(self) -> int: ...
+    def __len__(self) -> int: ...
+    @overload
+    def __iter__(self: Holds[_T]) -> Iterator[_Key]: ...
+    @overload
+    def __iter__(self: object) -> object: ...
+    @overload
+    def __getitem__(self: Holds[_T], index: _Index4D, /) -> _T: ...
+    @overload
+    def __getitem__(self: Holds[_T], index: Index, /) -> _Key: ...
+    @overload
+    def __getitem__(self: _Self, index: slice | tuple[slice, ...], /) -> _Self: ...
+    @overload
+    def __getitem__(self: Holds[_T], index: tuple[Index | slice, ...], /) -> Any: ...
+    @overload
+    def __getitem__(self: object, index: Never, /) -> object: ...
+
 class _Referent(Holds[_T]):
     @property
     def value(self) -> _T: ...
@@ -143,6 +167,10 @@ class MutSlice(Stores[_T, Index], Slice[_T], Protocol[_T]):
 
     @property
     def __class__(self) -> type[Array[_T] | Stores[_T, Index]]: ...
+
+# Only a launch tells these from the two above, and an array's type does not say if it has gaps.
+Slice1D = Slice
+MutSlice1D = MutSlice
 
 class _MutRows2D(_Plane[_T, MutSlice[_T]]): ...
 
@@ -165,6 +193,17 @@ class MutSlice3D(Stores[_T, _Index3D], _MutRows3D[_T], Slice3D[_T], Protocol[_T]
 
     @property
     def __class__(self) -> type[Array[_T] | Stores[_T, _Index3D]]: ...
+
+class _MutRows4D(_Batch[_T, MutSlice3D[_T]]): ...
+
+class Slice4D(Accepts[Array[_T] | _Batch[_T, Any]], _Batch[_T, Slice3D[_T]], Protocol[_T]):
+    """A 4-D array with any strides, to read."""
+
+class MutSlice4D(Stores[_T, _Index4D], _MutRows4D[_T], Slice4D[_T], Protocol[_T]):
+    """A 4-D array with any strides, to read and write."""
+
+    @property
+    def __class__(self) -> type[Array[_T] | Stores[_T, _Index4D]]: ...
 
 class Ref(Accepts[Array[_T] | _T | np.void | _Referent[_T]], _Referent[_T], Protocol[_T]):
     """One element in device memory, read as `x.value`."""

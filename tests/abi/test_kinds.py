@@ -20,6 +20,7 @@ def test_stored_names_never_change():
         "Ref": ["element", "mutable"],
         "ThreadSlice": ["element", "mutable"],
         "Slice": ["element", "mutable", "ndim"],
+        "Slice1D": ["element", "mutable", "ndim"],
         "SharedSlice": ["element"],
         "Text": [],
         "ConstExpr": ["element", "data"],

@@ -101,7 +101,7 @@ def test_an_edit_is_noticed(ptx, pattern, replacement, mention, allow_unverified
 @pytest.mark.parametrize(
     ("old", "new", "mention"),
     [
-        (b"KABI\x01", b"KABI\x03", "Upgrade kernelabi"),
+        (b"KABI\x01", b"KABI\x04", "Upgrade kernelabi"),
         (b'"RawPointer"', b'"Pointer"', "malformed"),
         (b'"mutable":true', b'"mutable":1', "malformed"),
         (b'"scale"', b'"shift"', "hashes"),
@@ -158,7 +158,7 @@ def test_the_same_source_gives_the_same_bytes_in_another_process(ptx, tmp_path, 
 
 
 def test_ptx_stored_by_format_version_1_opens():
-    assert table.VERSION == 2, "keep this sample opening, and store one of the new version"
+    assert table.VERSION == 3, "keep this sample opening, and store one of the new version"
     module = ka.Module.load(SAMPLE)
     assert str(module["apply"].signature) == "apply(out: float*, pair: Pair, offset: int)"
     assert module.globals["defaults"].get().tolist() == (2, 0.5)

@@ -13,11 +13,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import typelayout
+from kernelabi.abi import index_space
 from kernelabi.abi.kinds import KINDS, OPTIONAL, Kind, Parameter
 from kernelabi.abi.signature import LaunchLimits, Signature, VariableDeclaration
 
 T = TypeVar("T")
 Json = dict[str, Any]
+
+_OPTIONAL_LIMITS: Json = {"index_ndim": None, "cooperative": False}  # Stored only if they are set.
 
 
 def encode_signature(signature: Signature, seed: int) -> Json:
@@ -27,7 +30,7 @@ def encode_signature(signature: Signature, seed: int) -> Json:
         "seed": seed,
         "hashes": _hashes(signature.parameters, seed),
         "parameters": _encode_parameters(signature.parameters),
-        "limits": dataclasses.asdict(signature.limits),
+        "limits": _encode_limits(signature.limits),
     }
 
 
@@ -102,16 +105,25 @@ def _decode_parameters(stored: list[Json]) -> tuple[Parameter, ...]:
     return tuple(Parameter(_exactly(str, p["name"]), decode_kind(p["takes"])) for p in stored)
 
 
-def _decode_limits(stored: Json) -> LaunchLimits:
+def _encode_limits(limits: LaunchLimits) -> Json:
+    given = dataclasses.asdict(limits).items()
+    return {name: value for name, value in given if value or name not in _OPTIONAL_LIMITS}
+
+
+def _decode_limits(given: Json) -> LaunchLimits:
+    stored = _OPTIONAL_LIMITS | given
+    if stored["index_ndim"] not in (None, *range(1, index_space.MAX_AXES + 1)):
+        raise ValueError("its index space has too few or too many axes")
     counts = {
         name: None if stored[name] is None else _exactly(int, stored[name])
-        for name in ("max_threads", "grid_ndim", "block_ndim")
+        for name in ("max_threads", "grid_ndim", "block_ndim", "index_ndim")
     }
     block = None
     if stored["block"] is not None:
         x, y, z = (_exactly(int, extent) for extent in stored["block"])
         block = (x, y, z)
-    return LaunchLimits(block=block, collective=_exactly(bool, stored["collective"]), **counts)
+    collective, cooperative = (_exactly(bool, stored[key]) for key in ("collective", "cooperative"))
+    return LaunchLimits(block=block, collective=collective, cooperative=cooperative, **counts)
 
 
 def _encode_layout(layout: typelayout.Layout) -> object:

@@ -15,7 +15,16 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kernelabi import ptx
-from kernelabi.abi.kinds import BYTES, Kind, Parameter, PointerKind, UnverifiedKind, ValueKind
+from kernelabi.abi.kinds import (
+    BYTES,
+    Kind,
+    Parameter,
+    PointerKind,
+    StridedSliceKind,
+    UnverifiedKind,
+    ValueKind,
+    walk,
+)
 from kernelabi.abi.signature import (
     Declarations,
     LaunchLimits,
@@ -33,7 +42,9 @@ from typelayout.model import has_signatures
 
 T = TypeVar("T")
 
-VERSION = 2  # Version 2 adds references, `__restrict__` and the signatures of functions.
+# Version 2 adds references, `__restrict__` and the signatures of functions. Version 3 adds index
+# spaces, `ka.grid_sync` and `Slice1D`.
+VERSION = 3
 MAGIC = b"KABI"
 TABLE_PREFIX = "__kernelabi_table_"
 VARIABLE_PREFIX = "__kernelabi_variable_"
@@ -100,7 +111,7 @@ def embed(
         entry = module.entries[signature.entry]
         assert entry.body is not None
         description = encoding.encode_signature(signature, seed)
-        version = _oldest_version(each.kind for each in signature.parameters)
+        version = _version_for(signature)
         table = _seal(description | {"declaration": _declaration(*entry.parameters)}, version)
         comments = "".join(f"\n\t// {line}" for line in _canaries(table)) + "\n"
         canaries.append((entry.body.start, entry.body.start, comments))
@@ -185,14 +196,20 @@ def _read_variable(
     return variable
 
 
+def _version_for(signature: Signature) -> int:
+    """Choose the oldest version that can hold it, so that earlier releases load what they can."""
+    limits, kinds = signature.limits, list(walk(signature.parameters))
+    has_stride = any(isinstance(kind, StridedSliceKind) for kind in kinds)
+    return 3 if limits.index_ndim or limits.cooperative or has_stride else _oldest_version(kinds)
+
+
 def _oldest_version(kinds: Iterable[Kind]) -> int:
-    """Choose version 1 for a table that uses nothing newer, so that earlier releases load it."""
     uses_new = (
         has_signatures(kind.layout)
         or (isinstance(kind, PointerKind) and (kind.reference or kind.restrict))
         for kind in kinds
     )
-    return VERSION if any(uses_new) else 1
+    return 2 if any(uses_new) else 1
 
 
 def _seal(description: encoding.Json, version: int) -> bytes:

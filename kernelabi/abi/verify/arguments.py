@@ -114,7 +114,7 @@ def _thread_slice(
 
 def _slice(kind: kinds.SliceKind, value: object, context: ArgumentContext) -> list[SlotValue]:
     given = memory.require_view(value, kind.element, context)
-    if kind.ndim == 1:
+    if not kind.has_strides:
         given = memory.in_c_order(given, kind.element, context)
     view = memory.as_elements(given, kind.element, context, flat=context.reinterpreted)
     if len(view.shape) != kind.ndim:
@@ -122,7 +122,7 @@ def _slice(kind: kinds.SliceKind, value: object, context: ArgumentContext) -> li
             f"It has shape {given.shape}, and the kernel takes a {kind.ndim}-D array.",
             fixes.for_axes(given, len(view.shape), kind.ndim, context),
         )
-    strides = view.strides if kind.ndim > 1 else ()
+    strides = view.strides if kind.has_strides else ()
     return [memory.array_argument(view, kind, context), *map(_i64, view.shape + strides)]
 
 

@@ -20,7 +20,7 @@ import numpy as np
 import typelayout
 from kernelabi.abi.diagnostics import fixes, matching
 from kernelabi.abi.diagnostics.context import ArgumentContext, Fix, describe
-from kernelabi.abi.kinds import ArrayKind, PointerKind
+from kernelabi.abi.kinds import ArrayKind, PointerKind, SliceKind
 from kernelabi.abi.verify import values
 from kernelabi.arrays.host import offset_in_allocation
 from kernelabi.arrays.reading import ExternalArrayError, view_of
@@ -200,6 +200,8 @@ def in_c_order(view: ArrayView, device: Layout, context: ArgumentContext) -> Arr
     if isinstance(context.expected, PointerKind):
         waived = f"ka.reinterpret({context.variable}, strided=True)"
         advice += f" If the kernel is told the strides, pass `{waived}`."
+    elif isinstance(context.expected, SliceKind) and len(view.shape) == 1:
+        advice += f" A `ka.{'Mut' * context.is_output}Slice1D` would take it as it is."
     fix = fixes.copy(view, context, advice)
     raise context.refusal(f"{problem}: shape {view.shape}, strides {view.strides}.", fix)
 

@@ -213,7 +213,7 @@ def _in_slice(
     if len(indices) > type.ndim:
         raise Mistake(
             f"A `{type}` is {type.ndim}-D, and this gives {len(indices)} indices.",
-            "Give one index for each axis, or annotate it as `Slice2D` or `Slice3D`.",
+            "Give one index for each axis, or annotate it as `Slice2D` to `Slice4D`.",
         )
     axes = [_axis(scope, index) for index in indices]
     whole = tuple(axis for axis in axes if isinstance(axis, tree.Expression))

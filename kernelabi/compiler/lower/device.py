@@ -44,7 +44,7 @@ def operate(out: Builder, name: str, type: Type, values: Sequence[Value]) -> Val
     match name.partition("."):
         case "lane_id", _, _:
             return out.cast("zext", out.backend.intrinsic(out, name), "i64")
-        case "syncthreads" | "threadfence" | "warp_sync" | "vote", _, _:
+        case "syncthreads" | "grid_sync" | "threadfence" | "warp_sync" | "vote", _, _:
             return out.backend.intrinsic(out, name, *values)
         case "shuffle", _, _:
             return _shuffle(out, name, type, *values)

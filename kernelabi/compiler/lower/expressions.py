@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.ir import LValue, Value, constant, i64
-from kernelabi.compiler.lower import arithmetic, datalayout, device, memory, powers
+from kernelabi.compiler.lower import arithmetic, datalayout, device, index_space, memory, powers
 from kernelabi.compiler.lower.arithmetic import number_of
 from kernelabi.compiler.lower.builder import Builder
 from kernelabi.compiler.lower.datalayout import in_register, is_aggregate
@@ -67,6 +67,7 @@ def value(out: Builder, node: tree.Expression) -> Value:
 def call(out: Builder, variant: Variant, arguments: list[Value]) -> Value:
     """An aggregate result is written through a first, hidden argument."""
     symbol, callee = variant.symbol, variant.function
+    arguments = arguments + index_space.arguments(callee)
     if not is_aggregate(callee.result):
         return out.call(in_register(callee.result), symbol, *arguments)
     result = out.slot(callee.result).address
@@ -222,6 +223,8 @@ def _operation(out: Builder, node: tree.Operation, values: list[Value]) -> Value
     name = node.name
     if node.line:
         out.move_to(node.line)
+    if name.startswith("index."):
+        return index_space.axis(int(name[-1]))
     if result := device.operate(out, name, node.type, values):
         return result
     first, last = node.operands[0], node.operands[-1]

@@ -6,7 +6,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.ir import Value, i64
-from kernelabi.compiler.lower import datalayout, device, faults, memory, naming, statements
+from kernelabi.compiler.lower import (
+    datalayout,
+    device,
+    faults,
+    index_space,
+    memory,
+    naming,
+    statements,
+)
 from kernelabi.compiler.lower.builder import Builder
 from kernelabi.compiler.lower.datalayout import in_memory, in_register, is_aggregate
 from kernelabi.compiler.lower.expressions import call
@@ -71,7 +79,9 @@ def _function(module: ModuleBuilder, variant: Variant, is_small: bool) -> None:
 def _kernel(module: ModuleBuilder, variant: Variant) -> None:
     out, function = Builder(module, variant), variant.function
     declared: list[str] = []
+    last = index_space.enter(out)
     arguments = [_receive(out, parameter.type, declared) for parameter in function.parameters]
+    declared += last
     statements.body(out, arguments)
     limit = function.options.max_threads
     attributes = f'"{module.backend.max_threads_attribute}"="{limit}" ' if limit else ""
@@ -97,14 +107,15 @@ def _receive(out: Builder, type: Type, declared: list[str]) -> Value:
             offset, length = lengths(2)
             start = out.offset(Value("ptr", generic(_DYNAMIC_SHARED, "shared")), offset)
             return memory.contiguous(out, start, [length], type.element)
-        case types.SliceType(ndim=1):
+        case types.SliceType(ndim=1) if not isinstance(type, types.StridedSliceType):
             limits = _CONTIGUOUS_LENGTH if datalayout.extent(type.element).size else _LENGTH
             return memory.contiguous(out, slot("ptr"), [slot("i64", limits)], type.element)
         case types.SliceType(ndim=ndim):
             address, shape = slot("ptr"), [*lengths(ndim)]
             return memory.join(out, address, shape, [slot("i64") for _ in range(ndim)])
         case types.ThreadSliceType():
-            address, (threads,), thread = slot("ptr"), lengths(1), device.linear_thread(out)
+            address, (threads,) = slot("ptr"), lengths(1)
+            thread = index_space.THREAD if out.function.index_ndim else device.linear_thread(out)
             with out.when(out.binary("icmp uge", thread, threads)):
                 out.end("ret void")
             return memory.step(out, address, thread, i64(datalayout.extent(type.element).size))

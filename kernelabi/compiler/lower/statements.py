@@ -6,7 +6,7 @@ import math
 
 from kernelabi.compiler import magnitudes, tree
 from kernelabi.compiler.ir import LValue, Value
-from kernelabi.compiler.lower import faults, memory
+from kernelabi.compiler.lower import faults, index_space, memory
 from kernelabi.compiler.lower.builder import Builder
 from kernelabi.compiler.lower.datalayout import extent, in_register, is_aggregate
 from kernelabi.compiler.lower.expressions import place, referent, value, variable_place
@@ -22,7 +22,8 @@ def parameters(function: tree.FunctionInstance) -> list[Value]:
 
 def define(out: Builder, attributes: str = "") -> None:
     """Finish an internal function. An aggregate result is written through `RESULT`."""
-    result, given = out.function.result, parameters(out.function)
+    result = out.function.result
+    given: list[Value | str] = [*parameters(out.function), *index_space.parameters(out.function)]
     if is_aggregate(result):
         out.define("internal void", [RESULT, *given], attributes)
     else:

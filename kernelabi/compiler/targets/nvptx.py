@@ -11,6 +11,7 @@ from kernelabi.abi.tables import table
 from kernelabi.artifact import Format
 from kernelabi.compiler import emit
 from kernelabi.compiler.ir import FunctionWriter, Value, i32
+from kernelabi.compiler.targets import nvptx_grid
 from kernelabi.compiler.targets.protocol import Libraries, LoweredModule
 from kernelabi.errors import CompileError
 from kernelabi.lang.functions import Extern
@@ -65,6 +66,8 @@ class Nvptx:
         match name.split("."):
             case ["syncthreads"]:
                 return out.external("void", "llvm.nvvm.barrier.cta.sync.aligned.all", i32(0))
+            case ["grid_sync"]:
+                return nvptx_grid.sync(out, self.intrinsic)
             case ["rsqrt"]:
                 type = operands[0].type
                 return out.external(type, f"llvm.nvvm.rsqrt.approx.{type[0]}", *operands)

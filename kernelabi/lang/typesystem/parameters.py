@@ -35,6 +35,14 @@ class MutSlice(Annotation, type=types.SliceType, mutable=True):
     """A contiguous 1-D array to read and write."""
 
 
+class Slice1D(Annotation, type=types.StridedSliceType, mutable=False):
+    """A 1-D array with any stride, such as a column, to read."""
+
+
+class MutSlice1D(Annotation, type=types.StridedSliceType, mutable=True):
+    """A 1-D array with any stride, to read and write."""
+
+
 class Slice2D(Annotation, type=types.SliceType, mutable=False, ndim=2):
     """A 2-D array with any strides, to read: `m[i, j]`, `m[i]`, `m.shape`."""
 
@@ -49,6 +57,14 @@ class Slice3D(Annotation, type=types.SliceType, mutable=False, ndim=3):
 
 class MutSlice3D(Annotation, type=types.SliceType, mutable=True, ndim=3):
     """A 3-D array with any strides, to read and write."""
+
+
+class Slice4D(Annotation, type=types.SliceType, mutable=False, ndim=4):
+    """A 4-D array with any strides, to read."""
+
+
+class MutSlice4D(Annotation, type=types.SliceType, mutable=True, ndim=4):
+    """A 4-D array with any strides, to read and write."""
 
 
 class Ref(Annotation, type=types.RefType, mutable=False):

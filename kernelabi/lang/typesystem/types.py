@@ -219,6 +219,17 @@ class SliceType(Type):
 
 
 @dataclass(frozen=True)
+class StridedSliceType(SliceType):
+    """Within a kernel every slice has strides, so only a launch tells this from a `Slice`."""
+
+    def __str__(self) -> str:
+        return f"{'Mut' * self.mutable}Slice1D[{self.element}]"
+
+    def kind(self, describe: Describe) -> kinds.Kind:
+        return kinds.StridedSliceKind(describe(self.element), self.mutable)
+
+
+@dataclass(frozen=True)
 class SharedSliceType(SliceType):
     def __str__(self) -> str:
         return f"SharedSlice[{self.element}]"

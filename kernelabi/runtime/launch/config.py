@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, SupportsIndex
 
+from kernelabi.abi import index_space
 from kernelabi.abi.signature import Signature
 from kernelabi.abi.verdict import shape_refusal
 from kernelabi.devices import protocol
@@ -87,6 +88,21 @@ def count(what: str, value: object, least: int, most: int = sys.maxsize) -> int:
     if number > most:
         raise LaunchError(f"`{what}` is far more than any device allows.")
     return number
+
+
+def forall_shape(given: object) -> index_space.Shape:
+    if not isinstance(given, tuple | list):
+        shape: index_space.Shape = (count("n", given, least=0),)
+    elif 1 <= len(given) <= index_space.MAX_AXES:
+        shape = tuple(count("n", extent, least=0) for extent in given)
+    else:
+        raise LaunchError(
+            f"`forall` takes one to {index_space.MAX_AXES} extents, not {len(given)}. "
+            "Merge some axes, or loop over them in the kernel."
+        )
+    if math.prod(shape) > index_space.MAX_INDICES:
+        raise LaunchError(f"The shape {shape} is far more than any device allows.")
+    return shape
 
 
 def _triple(what: str, extent: Extent) -> Dim3:

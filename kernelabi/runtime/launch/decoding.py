@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import typelayout
-from kernelabi.abi.signature import Signature
+from kernelabi.abi.signature import Signature, index_slots
 from kernelabi.abi.verify import values
 from typelayout import Enum, Layout, Pointer
 from typelayout.comparison.names import is_padding
@@ -26,6 +26,8 @@ def decode(signature: Signature, parameters: Sequence[bytes]) -> dict[str, objec
         }
         if parts:
             decoded[parameter.name] = parts if len(parts) > 1 else parts[slots[0].name]
+    for slot, data in zip(index_slots(signature), remaining, strict=False):
+        decoded[f"index.{slot.name}"] = _value(slot.layout, data)
     return decoded
 
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import abc
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Generic, ParamSpec, Protocol, SupportsIndex
 
+from kernelabi.abi.index_space import Shape
 from kernelabi.abi.signature import Signature
-from kernelabi.abi.verdict import LaunchRequest
+from kernelabi.abi.verdict import LaunchRequest, check_form
 from kernelabi.devices import plans
 from kernelabi.devices.plans import RawConfig
 from kernelabi.errors import AbiError, DeviceOnlyError, LaunchError
@@ -21,7 +23,7 @@ from kernelabi.runtime import streams
 from kernelabi.runtime.device import Device
 from kernelabi.runtime.image import Entry
 from kernelabi.runtime.launch import submission
-from kernelabi.runtime.launch.config import Extent, LaunchConfig, configure, count
+from kernelabi.runtime.launch.config import Extent, LaunchConfig, configure, forall_shape
 from kernelabi.runtime.launch.fast.launcher import Launcher
 from kernelabi.runtime.streams import AnyStream
 
@@ -87,12 +89,15 @@ class Kernel(abc.ABC, Generic[P]):
 
     def forall(
         self,
-        n: SupportsIndex,
+        n: Extent,
         stream: AnyStream | None = None,
         shared_bytes: SupportsIndex = 0,
         device: Device | str | None = None,
     ) -> Launch[P]:
-        """Launch at least `n` threads along x, with a block size that suits the device."""
+        """Run once for each index of the shape `n`, with a block size that suits the device.
+
+        A kernel with neither `ka.index` nor a `MutThreadSlice` gets at least `n` threads along x.
+        """
         raw = _new(RawConfig, (n, None, stream, shared_bytes, device, None))
         return MethodType(self._launcher.launch, raw)
 
@@ -108,25 +113,25 @@ class Kernel(abc.ABC, Generic[P]):
         if not isinstance(config, LaunchConfig):
             config = configure(1, 1, *place) if is_forall else configure(grid, block, *place)
         arguments = self._in_order(args, kwargs) if kwargs else args
-        threads = count("n", grid, least=0) if is_forall else None
-        if (accepted := self._submit(config, arguments, threads)) and not kwargs:
+        space = forall_shape(grid) if is_forall else None
+        if (accepted := self._submit(config, arguments, space)) and not kwargs:
             self._launcher.learn(accepted, raw, arguments)
 
     def _submit(
-        self, config: LaunchConfig, arguments: Sequence[object], forall: int | None = None
+        self, config: LaunchConfig, arguments: Sequence[object], forall: Shape | None = None
     ) -> submission.Accepted | None:
-        """With `forall`, the grid and block are chosen to cover that many threads."""
+        """With `forall`, the grid and block are chosen to cover that shape."""
         device, stream = streams.place(config.device, config.stream)
         epoch = plans.epoch.value
         entry = self._entry(arguments, device)
-        if forall == 0:
+        check_form(entry.signature, forall, config.cooperative)
+        if forall and 0 in forall:
             submission.verify(LaunchRequest(entry.signature, arguments, config))
             return None
         if forall:
-            shape = submission.cover(entry, forall, config.shared_bytes, device)
+            shape = submission.cover(entry, math.prod(forall), config.shared_bytes, device)
             config = configure(*shape, config.stream, config.shared_bytes, config.device)
-        threads = forall or config._threads
-        return submission.launch(entry, arguments, config, device, stream, threads, epoch)
+        return submission.launch(entry, arguments, config, device, stream, forall, epoch)
 
     def _raw_config(self, shape: object) -> RawConfig:
         if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:

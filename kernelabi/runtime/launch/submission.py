@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelabi.abi import verdict
+from kernelabi.abi import index_space, verdict
 from kernelabi.abi.diagnostics.context import warn_caller
-from kernelabi.abi.kinds import ThreadSliceKind, walk
 from kernelabi.abi.signature import restricted_slots
 from kernelabi.abi.verdict import LaunchRequest, Verdict
 from kernelabi.abi.verify.arguments import SlotValue
@@ -21,7 +21,7 @@ from kernelabi.runtime import faults, streams, waivers
 from kernelabi.runtime.device import Device, launch_gate
 from kernelabi.runtime.image import Entry
 from kernelabi.runtime.launch import decoding, staging
-from kernelabi.runtime.launch.config import LaunchConfig, check_resources, check_shape
+from kernelabi.runtime.launch.config import Extent, LaunchConfig, check_resources, check_shape
 from kernelabi.runtime.memory import imports
 
 
@@ -48,13 +48,16 @@ def launch(
     config: LaunchConfig,
     device: Device,
     stream: protocol.Stream | None,
-    threads: int,
+    forall: index_space.Shape | None,
     epoch: int,
 ) -> Accepted | None:
-    """`threads` counts the threads that have work. Under `forall` the grid may hold more."""
+    """The grid may hold more threads than the shape of `forall` has work for."""
     backend, signature = device._backend, entry.signature
+    threads = math.prod(forall) if forall else config._threads
     request = LaunchRequest(signature, arguments, config, threads, imports.consumer(stream))
     slot_values, shared_bytes, warnings = verify(request)
+    if forall and signature.limits.index_ndim:
+        slot_values = [*slot_values, *index_space.slot_values(forall)]
     check_shape(config, signature, backend)
     on_host, external = [], []
     for array in slot_values:
@@ -139,13 +142,11 @@ def _parameters(
     return parameters, buffers
 
 
-def cover(entry: Entry, threads: int, shared_bytes: int, device: Device) -> tuple[int, int]:
+def cover(entry: Entry, threads: int, shared_bytes: int, device: Device) -> tuple[Extent, int]:
     """The grid and block with which `forall` covers `threads`."""
     signature = entry.signature
     limits = signature.limits
-    if limits.collective and any(
-        isinstance(k, ThreadSliceKind) for k in walk(signature.parameters)
-    ):
+    if limits.collective and verdict.has_thread_slice(signature):
         raise LaunchError(
             f"`forall` cannot launch `{signature.name}`: its MutThreadSlice would idle the last "
             "threads of a block, and its barriers or warp operations need them all. "
@@ -163,6 +164,10 @@ def cover(entry: Entry, threads: int, shared_bytes: int, device: Device) -> tupl
     if not required.block:
         block = min(block, threads + -threads % device._backend.target.warp_size)
     grid = -(-threads // block)
+    if limits.index_ndim and threads > index_space.MAX_NARROW and limits.grid_ndim != 1:
+        rows = -(-threads // index_space.MAX_NARROW)  # AMD counts an axis's threads in 32 bits
+        rows = min(rows, device._backend.limits.grid[1])
+        return (-(-grid // rows), rows), block
     return grid + -grid % (required.cluster[0] if required.cluster else 1), block
 
 

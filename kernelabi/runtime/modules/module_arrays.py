@@ -34,8 +34,8 @@ class _ModuleArray(DeviceVariable, abc.ABC):
     def __init__(self, array: np.ndarray, element: object = None) -> None:
         """`element` names the elements' Struct, where several have the array's dtype."""
         name = type(self).__name__
-        if not isinstance(array, np.ndarray) or array.ndim > 3 or not array.size:
-            raise AbiError(f"`{name}` takes a numpy array with some elements and up to 3 axes.")
+        if not isinstance(array, np.ndarray) or array.ndim > 4 or not array.size:
+            raise AbiError(f"`{name}` takes a numpy array with some elements and up to 4 axes.")
         if self._space == "const" and array.nbytes > MAX_BYTES["const"]:
             raise AbiError(
                 f"Constant memory has {MAX_BYTES['const']} bytes, not {array.nbytes}. Use Global."

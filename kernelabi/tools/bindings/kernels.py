@@ -18,6 +18,7 @@ _NAMES = {
     kinds.RefKind: "Ref",
     kinds.SharedSliceKind: "SharedSlice",
     kinds.SliceKind: "Slice",
+    kinds.StridedSliceKind: "Slice1D",
     kinds.ThreadSliceKind: "ThreadSlice",
 }
 

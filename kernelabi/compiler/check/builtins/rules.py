@@ -16,7 +16,7 @@ import numpy as np
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import access, conversions, numbers, operands
-from kernelabi.compiler.check.builtins import maths, output, threads
+from kernelabi.compiler.check.builtins import index_space, maths, output, threads
 from kernelabi.compiler.check.calls import Arguments
 from kernelabi.compiler.check.conversions import constant_integer, with_default_type
 from kernelabi.compiler.check.operands import CompileTimeValue, Items, Operand, describe
@@ -140,8 +140,8 @@ def _allocate(space: tree.Space, scope: FunctionScope, shape: Operand, element: 
     extents = shape.items if isinstance(shape, Items) else (shape,)
     lengths = tuple(constant_integer(extent, f"The size of {space} memory") for extent in extents)
     type = stored(_type(scope, element))
-    if not 1 <= len(lengths) <= 3 or min(lengths) < 1:
-        raise Mistake("A shape is one to three positive lengths.", "Write `256` or `(16, 16)`.")
+    if not 1 <= len(lengths) <= 4 or min(lengths) < 1:
+        raise Mistake("A shape is one to four positive lengths.", "Write `256` or `(16, 16)`.")
     size = math.prod(lengths) * host_layout(type).size
     if size > MAX_BYTES[space]:
         other = "a `ka.SharedSlice` parameter" if space == "shared" else "a `ka.MutSlice`"
@@ -167,6 +167,7 @@ _BY_FUNCTION: dict[object, Rule] = {
     np.finfo: partial(_limits, np.finfo),
     print: output.print_call,
     **dict.fromkeys([range, enumerate, zip, reversed], _loop_only),
+    intrinsics.index: index_space.index,
     intrinsics.cast: _cast,
     intrinsics.bitcast: _bitcast,
     intrinsics.shared: partial(_allocate, "shared"),

@@ -163,6 +163,7 @@ RULES: dict[object, Callable[..., Operand]] = {
     intrinsics.global_size: partial(_position, "global_size"),
     intrinsics.lane_id: partial(_plain, "lane_id", I64),
     intrinsics.syncthreads: partial(_plain, "syncthreads", NONE),
+    intrinsics.grid_sync: partial(_plain, "grid_sync", NONE),
     intrinsics.threadfence: partial(_plain, "threadfence", NONE),
     **{update: partial(_atomic, update.__name__) for update in _UPDATES},
     atomic.compare_exchange: _compare_exchange,

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from kernelabi.devices.cuda.fastpath.structs import MAX_EXTENT, Attempt
 from kernelabi.devices.plans import DEVICE, STREAM, RawConfig, ShapeLimits
+from kernelabi.native.cpython import PyType_IsSubtype
 from kernelabi.native.language import LinkedAddress
 from kernelabi.native.objects import NONE, TUPLE, integer_between, items_of, length_of, type_of
 
-_RAW_CONFIG = LinkedAddress(id(RawConfig))
+_RAW_CONFIG, _INT = LinkedAddress(id(RawConfig)), LinkedAddress(id(int))
 _GRID, _BLOCK, _STREAM, _SHARED_BYTES, _DEVICE, _ = range(len(RawConfig._fields))
 _MAX_BLOCKS = 1 << 52  # so that the number of threads fits a word
 
@@ -38,17 +39,34 @@ def read_config(attempt: Attempt, limits: ShapeLimits, raw: int) -> int:
     return _is_within(attempt, limits)
 
 
-def _cover(attempt: Attempt, limits: ShapeLimits, count: int) -> int:
+def _cover(attempt: Attempt, limits: ShapeLimits, shape: int) -> int:
     """Choose the grid and block for `forall`, as the runtime does."""
     if not limits.forall_block or limits.forall_shared_bytes != attempt.shared_bytes:
         return 0
-    threads = attempt.threads = integer_between(count, 1, _MAX_BLOCKS)
-    if threads < 0:
+    if not _read_shape(attempt, limits, shape):
         return 0
+    threads = attempt.threads
     whole_warps = (threads + limits.warp_size - 1) & -limits.warp_size
     block = attempt.extents[3] = max(min(whole_warps, limits.forall_block), limits.min_block_x)
     span = block * limits.cluster_x
     attempt.extents[0] = (threads + span - 1) // span * limits.cluster_x
+    return 1
+
+
+def _read_shape(attempt: Attempt, limits: ShapeLimits, given: int) -> int:
+    """A subclass of tuple counts too, since the shape of a PyTorch tensor is one."""
+    is_tuple = type_of(given) != _INT and PyType_IsSubtype(type_of(given), TUPLE)
+    axes = attempt.axes = length_of(given) if is_tuple else 1
+    if not 1 <= axes <= limits.forall_axes:
+        return 0
+    attempt.threads = 1
+    for axis in range(axes):
+        most = limits.forall_threads // attempt.threads if axis else limits.forall_threads
+        extent = integer_between(items_of(given)[axis] if is_tuple else given, 1, most)
+        if extent < 0:
+            return 0
+        attempt.shape[axis] = extent
+        attempt.threads *= extent
     return 1
 
 

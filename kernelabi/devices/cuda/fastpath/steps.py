@@ -42,6 +42,7 @@ from kernelabi.native.objects import (
 _BUFFER_BYTES, _BUFFER_LENGTH = 10 * WORD, 2  # a `Py_buffer`'s size, and the word of its length
 _MINUS_ONE, _INFINITY = struct.unpack("2q", struct.pack("2d", -1, math.inf))
 _FLOAT_EXPONENT = 0xFF << 23
+_ALL_ONES = -1  # division here is unsigned
 
 
 def perform(attempt: Attempt, step: PlanStep) -> int:
@@ -87,6 +88,8 @@ def perform(attempt: Attempt, step: PlanStep) -> int:
             return _copy_bytes(target, value, step.a)
         case PlanOp.SHARED:
             return _place_shared(attempt, step, target, value)
+        case PlanOp.INDEX_SPACE:
+            return attempt.axes == step.a and _write_index_space(attempt, target)
         case PlanOp.STREAM:
             return set_stream(attempt, value, step.a)
         case PlanOp.ORDERED:
@@ -157,6 +160,14 @@ def _copy_bytes(target: Words, value: int, size: int) -> int:
         memcpy(address_of(target), view[0], size)
     PyBuffer_Release(address_of(view))
     return is_whole
+
+
+def _write_index_space(attempt: Attempt, target: Words) -> int:
+    target[0] = attempt.threads
+    for axis in range(1, attempt.axes):
+        target[2 * axis - 1] = attempt.shape[axis]
+        target[2 * axis] = _ALL_ONES // attempt.shape[axis]
+    return 1
 
 
 def _place_shared(attempt: Attempt, step: PlanStep, target: Words, value: int) -> int:

@@ -55,6 +55,8 @@ class Attempt(WordStruct):
     buffer: int
     extents: Words  # three of the grid, and then three of the block
     threads: int  # those that have work
+    shape: Words  # of `forall`
+    axes: int  # of that shape, or 0 for a launch with a grid and a block
     shared_bytes: int
     stream: int
     is_external_stream: int

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import ctypes
 
+from kernelabi.abi.index_space import MAX_AXES
 from kernelabi.devices.cuda.fastpath.shapes import read_config
 from kernelabi.devices.cuda.fastpath.steps import perform
 from kernelabi.devices.cuda.fastpath.structs import (
@@ -72,6 +73,7 @@ _OBJECTS_BYTES, _POINTERS_BYTES, _EXTENTS_BYTES = (
     MAX_SLOTS * WORD,
     6 * WORD,
 )
+_SHAPE_BYTES = MAX_AXES * WORD
 
 
 def trampoline(state: int, arguments: Words, count: int, keywords: int) -> int:
@@ -96,6 +98,7 @@ def _try(plan: NativePlan, arguments: Words) -> int:
     attempt = Attempt.at(reserve(ATTEMPT_BYTES))
     attempt.objects = Words.at(reserve(_OBJECTS_BYTES))
     attempt.extents = Words.at(reserve(_EXTENTS_BYTES))
+    attempt.shape, attempt.axes = Words.at(reserve(_SHAPE_BYTES)), 0
     attempt.buffer = reserve(MAX_BYTES)
     attempt.plan, attempt.stream, attempt.is_external_stream = plan, DEFAULT_STREAM, 0
     given = attempt.object_count = FIRST_ARGUMENT + plan.arguments

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelabi.abi import kinds
+from kernelabi.abi import index_space, kinds, verdict
 from kernelabi.abi.kinds import Kind
 from kernelabi.abi.verify import scalars, values
 from kernelabi.abi.verify.arguments import SlotValue
@@ -55,6 +55,8 @@ def plan(
         for index, parameter in enumerate(signature.parameters):
             writer.check(parameter.kind, arguments[index], plans.FIRST_ARGUMENT + index)
         writer.check_apart(signature._exclusive_pairs)
+        if signature.limits.index_ndim:
+            writer.check_index_space(signature.limits.index_ndim)
     except NoPlan:
         return None
     if writer.is_too_large():
@@ -77,6 +79,7 @@ def _shape_limits(launch: Accepted, is_forall: bool) -> ShapeLimits:
     function, limits = launch.entry.function(device), device.limits
     hints = launch.entry.signature.limits
     block, cluster = launch.entry.required_shape(device)
+    takes_shapes = hints.index_ndim or verdict.has_thread_slice(launch.entry.signature)
     return ShapeLimits(
         *_within(limits.grid, hints.grid_ndim),
         *(cluster or (1, 1, 1)),
@@ -89,6 +92,8 @@ def _shape_limits(launch: Accepted, is_forall: bool) -> ShapeLimits:
         warp_size=device.target.warp_size,
         forall_block=forall_block(launch.entry, shared_bytes, launch.device) if is_forall else 0,
         forall_shared_bytes=shared_bytes,
+        forall_axes=index_space.MAX_AXES if takes_shapes else 1,
+        forall_threads=index_space.MAX_NARROW if hints.index_ndim else index_space.MAX_INDICES,
     )
 
 
@@ -190,6 +195,10 @@ class _PlanWriter:
             if first and second:  # otherwise one is None or a bare address
                 self.steps.add(PlanOp.APART, first, None, second)
 
+    def check_index_space(self, ndim: int) -> None:
+        target, *_ = [self._slot() for _ in index_space.slots(ndim)]
+        self.steps.add(PlanOp.INDEX_SPACE, plans.DEVICE, None, ndim, target=target)
+
     def _value(self, layout: Layout, value: Any, source: int) -> None:
         target, kind = self._slot(), type(value)
         scalar = layout.base if isinstance(layout, Enum) else layout
@@ -268,7 +277,7 @@ class _PlanWriter:
                 self.steps.add(
                     PlanOp.WORD, description, None, plans.FIRST_EXTENT + axis, 0, self._slot()
                 )
-            for axis in range(axes if axes > 1 else 0):
+            for axis in range(axes if kind.has_strides else 0):
                 self.steps.add(PlanOp.WORD_MULTIPLE, description, None, strides + axis, array.align)
                 self.steps.add(PlanOp.WORD, description, None, strides + axis, 0, self._slot())
 
