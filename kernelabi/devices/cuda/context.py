@@ -9,7 +9,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from kernelabi.devices.cuda.memory import MEMORY
+from kernelabi.devices.cuda.streams import EVENTS, GRAPHS, LOWEST_HANDLE, STREAMS
 from kernelabi.devices.cuda.wrapper import bindings, driver
+from kernelabi.devices.gpu.vendor import Vendor
+from kernelabi.errors import LaunchError
 
 _UNCHANGED = contextlib.nullcontext()
 
@@ -18,6 +22,7 @@ class PrimaryContext:
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
         self.name = f"cuda:{ordinal}"
+        self.vendor = _CUDA
         self.device = driver.cuDeviceGet(ordinal)
         self._handle = 0
 
@@ -27,6 +32,10 @@ class PrimaryContext:
         if not self._handle:
             self._handle = int(driver.cuDevicePrimaryCtxRetain(self.device))
         return self._handle
+
+    @property
+    def total_memory(self) -> int:
+        return int(driver.cuDeviceTotalMem(self.device))
 
     def attribute(self, name: str) -> int:
         attribute = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -42,6 +51,19 @@ class PrimaryContext:
             return _UNCHANGED
         driver.cuCtxPushCurrent(self.handle)
         return _popping()
+
+    def require_stream(self, handle: int) -> None:
+        if handle < LOWEST_HANDLE:
+            raise LaunchError(f"{handle} is not the handle of a CUDA stream.")
+        with self.current():
+            if int(driver.cuStreamGetCtx(handle)) != self.handle:
+                raise LaunchError(
+                    f"The stream {handle:#x} is not on {self.name}: it belongs to another GPU, or "
+                    "to a context other than the primary one."
+                )
+
+    def mark(self, event: int, stream: int) -> None:
+        driver.cuEventRecord(event, stream)
 
 
 @contextlib.contextmanager
@@ -61,3 +83,6 @@ def outside_capture() -> Iterator[None]:
         yield
     finally:
         driver.cuThreadExchangeStreamCaptureMode(previous)
+
+
+_CUDA = Vendor(MEMORY, STREAMS, EVENTS, GRAPHS, outside_capture)

@@ -1,34 +1,30 @@
-"""One NVIDIA GPU behind the `Device` protocol. It joins a context, a memory pool and streams."""
+"""One NVIDIA GPU behind the `Device` protocol. It adds code, textures and the fast path."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from kernelabi.arrays import dlpack
 from kernelabi.artifact import Artifact
-from kernelabi.devices import protocol
 from kernelabi.devices.cuda import images
 from kernelabi.devices.cuda.context import PrimaryContext
 from kernelabi.devices.cuda.fastpath.loading import CudaFastPath
-from kernelabi.devices.cuda.lifetimes import Lifetimes
-from kernelabi.devices.cuda.memory import CudaAllocation, Pool, owning_gpu
+from kernelabi.devices.cuda.memory import owning_gpu
 from kernelabi.devices.cuda.program import CudaProgram
-from kernelabi.devices.cuda.streams import CudaEvent, CudaStream, Queues
 from kernelabi.devices.cuda.textures import CudaTexture
-from kernelabi.devices.cuda.wrapper import driver
-from kernelabi.devices.protocol import Dim3, Direction, Limits, MemoryKind
+from kernelabi.devices.gpu.device import GpuDevice
+from kernelabi.devices.protocol import Dim3, Limits, MemoryKind
 from kernelabi.devices.textures import Sampling, Texels
-from kernelabi.errors import DeviceFault, DriverError, UnsupportedError
+from kernelabi.errors import DriverError, UnsupportedError
 from kernelabi.nvidia import targets
 from kernelabi.target import Target
 
 
-class CudaDevice:
-    is_host = False
-
+class CudaDevice(GpuDevice):
     def __init__(self, ordinal: int) -> None:
         self.context = PrimaryContext(ordinal)
-        self.name = self.context.name
+        super().__init__(self.context)
         self.target = Target.named(self._arch())
         self.limits = Limits(
             threads_per_block=self.context.attribute("MAX_THREADS_PER_BLOCK"),
@@ -36,9 +32,6 @@ class CudaDevice:
             grid=self._extent("GRID"),
             shared_bytes=self.context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         )
-        self.lifetimes = Lifetimes(self.context)
-        self._pool = Pool(self.context, self.lifetimes)
-        self._queues = Queues(self.context, self.lifetimes)
         self.fast_path = CudaFastPath(self._queues)
 
     def dlpack_device(self, kind: MemoryKind) -> tuple[int, int]:
@@ -50,76 +43,14 @@ class CudaDevice:
 
     def load(self, artifact: Artifact) -> CudaProgram:
         arch = self._arch_for(artifact.target.arch)
-        return images.load(artifact, arch, lambda image: CudaProgram(self._queues, image))
-
-    def allocate(
-        self, size: int, kind: MemoryKind, stream: protocol.Stream | None
-    ) -> CudaAllocation:
-        return self._pool.allocate(size, kind)
-
-    def copy(
-        self,
-        target: int,
-        source: int,
-        size: int,
-        direction: Direction,
-        stream: protocol.Stream | None,
-    ) -> None:
-        if size:
-            with self.context.current():  # the driver infers the direction from the addresses
-                driver.cuMemcpyAsync(target, source, size, self._queues.own(stream).handle)
-
-    def fill(
-        self, address: int, pattern: bytes, count: int, stream: protocol.Stream | None
-    ) -> None:
-        if count:
-            memset = getattr(driver, f"cuMemsetD{8 * len(pattern)}Async")
-            value = int.from_bytes(pattern, "little")
-            with self.context.current():
-                memset(address, value, count, self._queues.own(stream).handle)
+        return images.load(artifact, arch, partial(CudaProgram, self.context, self._queues))
 
     def create_texture(self, texels: Texels, sampling: Sampling | None, source: int) -> CudaTexture:
         return CudaTexture(self.context, self.lifetimes, self._pool, texels, sampling, source)
 
-    def define(self, address: int, size: int) -> None:
-        """There is no sanitizer to tell."""
-
-    def hold(self, allocations: object, stream: protocol.Stream | None) -> None:
-        queue = self._queues.own(stream)
-        if not queue.is_tracked:
-            with self.context.current():
-                queue.hold([(allocations, 0)])
-
     def locate(self, address: int) -> str | None:
         gpu = owning_gpu(address)
         return None if gpu is None else self.name if gpu == "any" else f"cuda:{gpu}"
-
-    def retain(self, owner: object) -> CudaAllocation:
-        return self._pool.retain(owner)
-
-    def join_streams(self) -> None:
-        self.lifetimes.join_streams()
-
-    def create_stream(self) -> CudaStream:
-        return self._queues.create_stream()
-
-    def borrow_stream(self, handle: int) -> CudaStream:
-        return self._queues.borrow_stream(handle)
-
-    def create_event(self) -> CudaEvent:
-        return self._queues.create_event()
-
-    def synchronize(self) -> None:
-        with self.context.current():
-            driver.cuCtxSynchronize()
-            self.lifetimes.drain()
-            self._pool.shrink()
-
-    def take_over_faults(self) -> None:
-        """Nothing is needed: after a crash, the driver fails the calls of every thread."""
-
-    def after_each_kernel(self, recorded: Callable[[], DeviceFault | None]) -> bool:
-        return False
 
     def _arch(self) -> str:
         major, minor = (

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelabi.errors import DeviceFault, DriverError
+from kernelabi.devices.gpu.failures import after_fork, crashed
+from kernelabi.errors import DriverError
 from kernelabi.nvidia import toolkit
 
 OLDEST_DRIVER = 12000  # as `cuDriverGetVersion` counts: 1000 * major + 10 * minor
@@ -63,10 +64,10 @@ _CRASHES = {
     "LAUNCH_FAILED": ("trap", "reached a trap or used a bad address"),
     "LAUNCH_TIMEOUT": ("timeout", "ran for longer than the display's watchdog allows"),
 }
-
-
-class KernelCrash(DeviceFault, DriverError):
-    """A fault that the GPU's hardware caught. It knows no line, block or thread."""
+_IF_THE_CPU_FINDS_NOTHING = (
+    "a recursion may have outgrown the GPU's stack, which is 1 KB unless cuCtxSetLimit has raised "
+    "it."
+)
 
 
 def from_status(call: str, status: Any) -> DriverError:
@@ -77,25 +78,11 @@ def from_status(call: str, status: Any) -> DriverError:
         cause = _CAUSES.get(reason) or _documentation(status)
         return DriverError(f"{headline} {cause}".strip(), code=int(status), name=status.name)
     kind, action = _CRASHES[reason]
-    crash = KernelCrash(
-        f"{headline} A kernel launched earlier {action}. This error is sticky: the GPU refuses all "
-        "further work from this process, so restart it. To find the line, run the program with "
-        "KERNELABI_DEVICE=cpu. If that finds nothing, a recursion may have outgrown the GPU's "
-        "stack, which is 1 KB unless cuCtxSetLimit has raised it.",
-        kind=kind,
-    )
-    crash.code, crash.name = int(status), status.name
-    return crash
+    return crashed(headline, kind, action, _IF_THE_CPU_FINDS_NOTHING, int(status), status.name)
 
 
 def forked() -> DriverError:
-    return DriverError(
-        "CUDA does not survive a fork, and this process was forked from one that had already "
-        "used it. Start workers with multiprocessing.get_context('spawn'), or fork before the "
-        "first use of a device.",
-        code=3,
-        name=f"{_PREFIX}NOT_INITIALIZED",
-    )
+    return after_fork("CUDA", f"{_PREFIX}NOT_INITIALIZED")
 
 
 def release(version: int) -> str:

@@ -1,145 +1,15 @@
-"""Device, pinned and managed memory, from one pool for each GPU.
-
-The driver's allocators are slow and its `free` waits for the whole GPU, so blocks are kept for
-reuse, sorted into size classes. A block returns to the pool only when no queued work can be using
-it, which makes every allocation valid on every stream at once, and inside a capture too.
-"""
+"""The driver's calls for memory, and its word on where an address is."""
 
 from __future__ import annotations
 
 import functools
-import gc
-from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal
 
-from kernelabi import locks
-from kernelabi.devices.cuda.context import PrimaryContext, outside_capture
-from kernelabi.devices.cuda.lifetimes import Lifetimes
 from kernelabi.devices.cuda.wrapper import bindings, driver
-from kernelabi.devices.protocol import ALIGNMENT, MemoryKind
-from kernelabi.errors import DriverError
+from kernelabi.devices.gpu.vendor import MemoryCalls
+from kernelabi.devices.protocol import MemoryKind
 
-T = TypeVar("T")
-
-_CLASS_BITS = 4  # the significant bits of a size class, so that rounding up wastes under an eighth
-_OUT_OF_MEMORY = "CUDA_ERROR_OUT_OF_MEMORY"
 _ALLOCATORS = {"device": "cuMemAlloc", "pinned": "cuMemHostAlloc", "managed": "cuMemAllocManaged"}
-
-
-class CudaAllocation:
-    """Memory whose release `Lifetimes` delays, so a launch on our streams need not hold it."""
-
-    __slots__ = ("__weakref__", "address")
-
-    def __init__(self, address: int) -> None:
-        self.address = address
-
-
-class _SizeClass(NamedTuple):
-    kind: MemoryKind
-    size: int
-
-
-class Pool:
-    def __init__(self, context: PrimaryContext, lifetimes: Lifetimes) -> None:
-        self._context = context
-        self._lifetimes = lifetimes
-        self._budget = lifetimes.budget
-        self._lock = locks.new()
-        self._idle: dict[_SizeClass, list[int]] = {}  # the class that was used last comes last
-        self._idle_bytes = 0
-
-    def allocate(self, size: int, kind: MemoryKind) -> CudaAllocation:
-        wanted = _SizeClass(kind, self._rounded(size))
-        may_reuse = not driver.is_replaced(_ALLOCATORS[kind])  # an override must see each call
-        if may_reuse and (address := self._take(wanted)):
-            return self._own(wanted, address)
-        with self._context.current():
-            if may_reuse and (address := self._reclaim(wanted)):
-                return self._own(wanted, address)
-            return self._obtain(wanted)
-
-    def retain(self, owner: object) -> CudaAllocation:
-        with self._context.current():
-            self._lifetimes.collect()
-        allocation = CudaAllocation(0)
-        self._lifetimes.after(allocation, keep=owner)
-        return allocation
-
-    def shrink(self, budget: int | None = None) -> None:
-        """Return idle blocks to the driver, oldest first. The context must be current."""
-        with self._lock:
-            while self._idle_bytes > (self._budget if budget is None else budget):
-                oldest = next(iter(self._idle))
-                free = driver.cuMemFreeHost if oldest.kind == "pinned" else driver.cuMemFree
-                with outside_capture():
-                    free(self._idle[oldest][-1])
-                    self._take(oldest)
-
-    def _own(self, block: _SizeClass, address: int) -> CudaAllocation:
-        allocation = CudaAllocation(address)
-        give_back = functools.partial(self._put, block, address)
-        self._lifetimes.after(allocation, give_back, size=block.size)
-        return allocation
-
-    def _rounded(self, size: int) -> int:
-        step = max(1 << max(size.bit_length() - _CLASS_BITS, 0), ALIGNMENT)
-        return size if size > self._budget else -(-max(size, 1) // step) * step
-
-    def _take(self, wanted: _SizeClass) -> int | None:
-        with self._lock:
-            if wanted not in self._idle:
-                return None
-            self._idle_bytes -= wanted.size
-            address = self._idle[wanted].pop()
-            if not self._idle[wanted]:
-                del self._idle[wanted]
-            return address
-
-    def _put(self, block: _SizeClass, address: int) -> None:
-        with self._lock:
-            addresses = self._idle[block] = self._idle.pop(block, [])
-            addresses.append(address)
-            self._idle_bytes += block.size
-
-    def _reclaim(self, wanted: _SizeClass) -> int | None:
-        self._lifetimes.collect()
-        if wanted not in self._idle and self._lifetimes.bytes_waiting > self._budget:
-            self._lifetimes.drain()  # a loop that runs ahead of the GPU must not fill it
-        return self._take(wanted)
-
-    def _obtain(self, wanted: _SizeClass) -> CudaAllocation:
-        kind, size = wanted
-        return self.making_room(lambda: self._own(wanted, _from_driver(wanted)), size, kind)
-
-    def making_room(self, allocate: Callable[[], T], size: int, kind: MemoryKind = "device") -> T:
-        """Call the driver's allocator, and again after freeing all that can be, if it must."""
-        self.shrink()
-        for last_try in (False, True):
-            try:
-                with outside_capture():
-                    return allocate()
-            except DriverError as error:
-                if error.name != _OUT_OF_MEMORY:
-                    raise
-            if not last_try:
-                gc.collect()
-                self._lifetimes.drain()
-                self.shrink(0)
-        raise self._out_of_memory(_SizeClass(kind, size))
-
-    def _out_of_memory(self, wanted: _SizeClass) -> DriverError:
-        free, total = driver.cuMemGetInfo()
-        room = f"{_bytes(free)} of its {_bytes(total)} are free"
-        return DriverError(
-            f"{self._context.name} is out of memory ({_OUT_OF_MEMORY}): {_bytes(wanted.size)} of "
-            f"{wanted.kind} memory were asked for, and "
-            f"{room if wanted.kind == 'device' else 'the host has no room for them'}. Drop arrays "
-            "that are no longer needed, or empty the caches of other libraries, such as with "
-            "torch.cuda.empty_cache(). The device is still usable.",
-            code=2,
-            name=_OUT_OF_MEMORY,
-        )
 
 
 def owning_gpu(address: int) -> int | Literal["any"] | None:
@@ -157,19 +27,30 @@ def _attributes() -> list[object]:
     return [getattr(bindings().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{n}") for n in names]
 
 
-def _from_driver(wanted: _SizeClass) -> int:
+def _allocate(size: int, kind: MemoryKind) -> int:
     cuda = bindings()
-    size = min(wanted.size, 1 << 62)  # still fails as out of memory, but fits a size_t
     flags = {
         "device": (),
         "pinned": (cuda.CU_MEMHOSTALLOC_PORTABLE,),
         "managed": (cuda.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL,),
     }
-    return int(getattr(driver, _ALLOCATORS[wanted.kind])(size, *flags[wanted.kind]))
+    return int(getattr(driver, _ALLOCATORS[kind])(size, *flags[kind]))
 
 
-def _bytes(count: int) -> str:
-    for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >> shift:
-            return f"{count / (1 << shift):,.1f} {unit}"
-    return f"{count} bytes"
+def _free(address: int, kind: MemoryKind) -> None:
+    (driver.cuMemFreeHost if kind == "pinned" else driver.cuMemFree)(address)
+
+
+def _fill(address: int, pattern: bytes, count: int, stream: int) -> None:
+    memset = getattr(driver, f"cuMemsetD{8 * len(pattern)}Async")
+    memset(address, int.from_bytes(pattern, "little"), count, stream)
+
+
+MEMORY = MemoryCalls(
+    allocate=_allocate,
+    free=_free,
+    free_and_total=driver.cuMemGetInfo,
+    copy=driver.cuMemcpyAsync,
+    fill=_fill,
+    is_overridden=lambda kind: driver.is_replaced(_ALLOCATORS[kind]),
+)

@@ -9,30 +9,29 @@ from typing import NoReturn
 
 from kernelabi.devices.cuda import failures
 from kernelabi.devices.cuda.calls import Described
-from kernelabi.devices.cuda.context import outside_capture
-from kernelabi.devices.cuda.memory import CudaAllocation
-from kernelabi.devices.cuda.streams import Queues
+from kernelabi.devices.cuda.context import PrimaryContext, outside_capture
 from kernelabi.devices.cuda.wrapper import bindings, driver
+from kernelabi.devices.gpu.failures import require_room, without_cooperation
+from kernelabi.devices.gpu.streams import Queues
 from kernelabi.devices.protocol import LARGEST_CHOSEN_BLOCK, CheckedLaunch
-from kernelabi.errors import LaunchError, UnsupportedError
 
 
 class CudaProgram:
-    def __init__(self, queues: Queues, cubin: bytes) -> None:
-        self.queues = queues
-        with queues.context.current(), outside_capture():
+    def __init__(self, context: PrimaryContext, queues: Queues, cubin: bytes) -> None:
+        self.context, self.queues = context, queues
+        with context.current(), outside_capture():
             queues.lifetimes.collect()
             self._handle = driver.cuModuleLoadData(cubin)
             queues.lifetimes.after(self, functools.partial(driver.cuModuleUnload, self._handle))
 
     def function(self, entry: str) -> CudaFunction:
-        with self.queues.context.current(), outside_capture():
+        with self.context.current(), outside_capture():
             return CudaFunction(
                 self, entry, driver.cuModuleGetFunction(self._handle, entry.encode())
             )
 
     def variable(self, symbol: str) -> tuple[int, int]:
-        with self.queues.context.current(), outside_capture():
+        with self.context.current(), outside_capture():
             address, size = driver.cuModuleGetGlobal(self._handle, symbol.encode())
         return int(address), int(size)
 
@@ -40,7 +39,7 @@ class CudaProgram:
 class CudaFunction:
     def __init__(self, program: CudaProgram, entry: str, handle: int) -> None:
         self._program = program
-        self.context = program.queues.context
+        self.context = program.context
         self._entry = entry
         self.handle = int(handle)
         self.max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
@@ -77,14 +76,7 @@ class CudaFunction:
                 driver.cuLaunchCooperativeKernel(*arguments)
             else:
                 driver.cuLaunchKernel(*arguments, 0)
-            held: list[tuple[object, int]] = [] if stream.is_tracked else [(self, 0)]
-            for buffer in launch.buffers:
-                if type(buffer.owner) is not CudaAllocation:
-                    held.append((buffer.owner, buffer.size))
-                elif not stream.is_tracked:
-                    held.append((buffer.owner, 0))
-            if held:
-                stream.hold(held)
+            stream.hold_launch(self, launch.buffers)
 
     def raise_launch_error(self, status: int) -> NoReturn:
         raise failures.from_status(f"cuLaunchKernel(f={self._entry})", bindings().CUresult(status))
@@ -102,20 +94,13 @@ class CudaFunction:
             self.allowed_shared_bytes = most
 
     def _check_residence(self, launch: CheckedLaunch) -> None:
-        name = self.context.name
         if not self.context.attribute("COOPERATIVE_LAUNCH"):
-            raise UnsupportedError(f"{name} does not support cooperative launches.")
-        threads, blocks = math.prod(launch.block), math.prod(launch.grid)
+            raise without_cooperation(self.context.name)
         each = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-            self.handle, threads, launch.shared_bytes
+            self.handle, math.prod(launch.block), launch.shared_bytes
         )
         room = each * self.context.attribute("MULTIPROCESSOR_COUNT")
-        if blocks > room:
-            raise LaunchError(
-                f"All blocks of a cooperative launch run at once, and {name} has room for {room} "
-                f"blocks of {threads} threads of {self._entry}, not {blocks}. Launch at most "
-                f"{room}, and let each thread loop over the rest of the work."
-            )
+        require_room(launch, room, self.context.name, self._entry)
 
 
 def _function_attribute(name: str) -> object:

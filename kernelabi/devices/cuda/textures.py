@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from kernelabi.devices.cuda.context import PrimaryContext, outside_capture
-from kernelabi.devices.cuda.lifetimes import Lifetimes
-from kernelabi.devices.cuda.memory import Pool
 from kernelabi.devices.cuda.wrapper import bindings, driver
+from kernelabi.devices.gpu.lifetimes import Lifetimes
+from kernelabi.devices.gpu.pool import Pool
 from kernelabi.devices.protocol import DEFAULT_STREAM
 from kernelabi.devices.textures import Sampling, Texels
 

@@ -11,8 +11,8 @@ from typing import Any
 from kernelabi.devices import plans, protocol
 from kernelabi.devices.cuda.fastpath.structs import NativePlan
 from kernelabi.devices.cuda.program import CudaFunction
-from kernelabi.devices.cuda.streams import Queues
 from kernelabi.devices.cuda.wrapper import driver, is_intercepted
+from kernelabi.devices.gpu.streams import Queues
 
 _ENTRY_POINTS = (
     "cuLaunchKernel",

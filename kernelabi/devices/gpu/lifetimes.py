@@ -20,12 +20,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kernelabi import locks
-from kernelabi.devices.cuda.context import PrimaryContext, outside_capture
-from kernelabi.devices.cuda.wrapper import bindings, driver
+from kernelabi.devices.gpu.vendor import IMPLICIT_USE_OF_A_CAPTURE, GpuContext
 from kernelabi.devices.protocol import DEFAULT_STREAM, PER_THREAD_STREAM
 from kernelabi.errors import DriverError
-
-NOT_READY = ("CUDA_ERROR_NOT_READY",)
 
 _BUDGET_SHARE = 8  # an eighth of the GPU's memory may await release, and an eighth lie in the pool
 _BULK = 64  # a batch is closed once it has 64 owners, or a 64th of the budget
@@ -60,12 +57,14 @@ class OpenBatch(NamedTuple):
 
 
 class Lifetimes:
-    def __init__(self, context: PrimaryContext) -> None:
+    def __init__(self, context: GpuContext) -> None:
         self.lock = locks.new()  # also keeps a capture from beginning during `collect`
-        self.budget = int(driver.cuDeviceTotalMem(context.device)) // _BUDGET_SHARE
+        self.budget = context.total_memory // _BUDGET_SHARE
         self.bytes_waiting = 0
         self.open: dict[int, OpenBatch] = {}  # by stream
         self._context = context
+        self._streams, self._events = context.vendor.streams, context.vendor.events
+        self._outside_capture = context.vendor.outside_capture
         self._dropped: deque[_Release] = deque()
         self._waiting: deque[_Batch] = deque()
         self._due: deque[_Release] = deque()
@@ -104,7 +103,7 @@ class Lifetimes:
                 return
             with self._context.current():
                 if event:
-                    driver.cuEventRecord(event, stream)
+                    self._context.mark(event, stream)
                 if is_full:
                     self._close(stream)
         del owned, batch
@@ -121,26 +120,24 @@ class Lifetimes:
             if not last:
                 return
             with self._context.current():
-                for event in last.values() if _may_record_on(DEFAULT_STREAM) else ():
-                    driver.cuStreamWaitEvent(DEFAULT_STREAM, event, 0)
+                for event in last.values() if self._may_record_on(DEFAULT_STREAM) else ():
+                    self._streams.wait(DEFAULT_STREAM, event)
 
     def collect(self) -> None:
         """Record events for all that is dropped or held, and release what has waited enough."""
         with self.lock:
             for stream in list(self.open):
                 self._close(stream)
-            if self._dropped and _may_record_on(DEFAULT_STREAM):
+            if self._dropped and self._may_record_on(DEFAULT_STREAM):
                 self._await_dropped()
         self.poll()
 
     def poll(self) -> None:
         if not (self._waiting or self._due):
             return
-        with outside_capture():
+        with self._outside_capture():
             with self.lock:
-                while self._waiting and driver.answer(
-                    "cuEventQuery", self._waiting[0].event, unless=NOT_READY
-                ):
+                while self._waiting and self._events.is_done(self._waiting[0].event):
                     batch = self._waiting.popleft()
                     self.bytes_waiting -= batch.size
                     self._due.extend(batch.releases)
@@ -159,8 +156,8 @@ class Lifetimes:
             with self.lock:
                 batches = list(self._waiting)
             for batch in batches:
-                with outside_capture():
-                    driver.cuEventSynchronize(batch.event)
+                with self._outside_capture():
+                    self._events.synchronize(batch.event)
             self.poll()
             if not self._dropped:
                 return
@@ -172,8 +169,8 @@ class Lifetimes:
                 if self.bytes_waiting <= self.budget or len(self._waiting) < 2:
                     return
                 oldest = self._waiting[0]
-            with outside_capture():
-                driver.cuEventSynchronize(oldest.event)
+            with self._outside_capture():
+                self._events.synchronize(oldest.event)
             self.poll()
 
     def _begin(self, stream: int, ours: object) -> OpenBatch:
@@ -185,13 +182,13 @@ class Lifetimes:
         return self.open[stream]
 
     def _close(self, stream: int) -> None:
-        if not (self.open[stream].event or _may_record_on(stream)):
+        if not (self.open[stream].event or self._may_record_on(stream)):
             return
         # It leaves `open` first, or the fast path could rely on it for a launch after the event.
         closed = self.open.pop(stream)
         try:
             if not closed.event:
-                driver.cuEventRecord(closed.batch.event, stream)
+                self._context.mark(closed.batch.event, stream)
         except BaseException:
             self.open[stream] = closed
             raise
@@ -201,7 +198,7 @@ class Lifetimes:
         batch = self._new_batch(DEFAULT_STREAM)
         releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
         try:
-            driver.cuEventRecord(batch.event, DEFAULT_STREAM)
+            self._context.mark(batch.event, DEFAULT_STREAM)
         except BaseException:
             self._dropped.extend(releases)
             raise
@@ -214,8 +211,7 @@ class Lifetimes:
 
     def _new_batch(self, stream: int, is_external: bool = False) -> _Batch:
         if not self._spare_events:
-            untimed = bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING
-            self._spare_events.append(int(driver.cuEventCreate(untimed)))
+            self._spare_events.append(self._events.create(False))
         batch = _Batch(stream, self._spare_events.pop(), is_external)
         weakref.finalize(batch, self._spare_events.append, batch.event).atexit = False
         return batch
@@ -234,12 +230,11 @@ class Lifetimes:
                 self._due.append(release)
                 raise
 
-
-def _may_record_on(stream: int) -> bool:
-    """False during a capture of it, or, for the default stream, of any blocking one."""
-    try:
-        return not driver.cuStreamIsCapturing(stream)
-    except DriverError as error:
-        if error.name == "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT":
-            return False
-        raise
+    def _may_record_on(self, stream: int) -> bool:
+        """False during a capture of it, or, for the default stream, of any blocking one."""
+        try:
+            return not self._streams.is_capturing(stream)
+        except DriverError as error:
+            if error.code == IMPLICIT_USE_OF_A_CAPTURE:
+                return False
+            raise
