@@ -14,10 +14,9 @@ from typelayout import Scalar
 Shape = tuple[int, ...]
 
 MAX_AXES = 4
-INDEX_BITS = 48
-MAX_INDICES = 1 << INDEX_BITS
+MAX_INDICES = 1 << 46
 # Up to this many indices, the grid has only its x axis, and a thread's number fits in 32 bits.
-MAX_NARROW = 1 << 31
+MAX_NARROW = (1 << 31) - 1
 ALL_ONES = (1 << 64) - 1  # An extent's reciprocal is this divided by it, rounded down.
 
 _U64 = Scalar("uint", 8, 8)

@@ -151,8 +151,7 @@ def _signature(
     is_collective = any(map(tree.is_collective, nodes))
     is_collective |= any(backend.is_collective(f.extern) for f in functions if f.extern)
     axes = options.grid_ndim, options.block_ndim
-    syncs_grid = any(isinstance(n, tree.Operation) and n.name == "grid_sync" for n in nodes)
-    needs = is_collective, kernel.index_ndim or None, syncs_grid
+    needs = is_collective, kernel.index_ndim or None, any(map(tree.is_grid_sync, nodes))
     limits = LaunchLimits(options.max_threads, None, *axes, *needs)
     return Signature(name, entry, parameters, limits)
 

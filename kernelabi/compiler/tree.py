@@ -309,6 +309,10 @@ def is_collective(node: Node) -> bool:
     return isinstance(node, Operation) and node.name.startswith(names)
 
 
+def is_grid_sync(node: Node) -> bool:
+    return isinstance(node, Operation) and node.name == "grid_sync"
+
+
 def new_arrays(nodes: Iterable[Node], space: Space) -> list[NewArray]:
     return [node for node in nodes if isinstance(node, NewArray) and node.space == space]
 

@@ -1,10 +1,11 @@
-"""Function pointers, references and `__restrict__` in what was stored before and since version 2.
+"""What was stored before and since each version: function pointers, `__restrict__`, `ka.index`.
 
 The samples of version 1 were written from `steps.cu` by the first release.
 """
 
 import ctypes as c
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from click.testing import CliRunner
 import kernelabi as ka
 import typelayout
 from kernelabi.tools.cli import main
+from tests.abi.stored import spaces
 from tests.abi.test_every_path import verdict
 
 STORED = Path(__file__).with_name("stored")
@@ -61,10 +63,39 @@ def test_a_table_opens_and_holds_a_launch_to_all_that_it_knows(fresh, version, e
     assert [verdict(run.check, *each) for each in wrong] == expected
 
 
-def test_a_lockfile_still_guards_its_source_and_is_written_alike(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("source", "lock"), [("steps.cu", "steps_v1"), ("spaces.py", "spaces_v2")])
+def test_a_lockfile_still_guards_its_source_and_is_written_alike(
+    tmp_path, monkeypatch, source, lock
+):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(STORED / "steps.cu", ".")
-    shutil.copy(STORED / "steps_v1.lock", "kernelabi.lock")
-    for command in ("check steps.cu --locked", "lock steps.cu"):
+    shutil.copy(STORED / source, ".")
+    shutil.copy(STORED / f"{lock}.lock", "kernelabi.lock")
+    for command in (f"check {source} --locked", f"lock {source}"):
         assert CliRunner().invoke(main, command).exit_code == 0
-    assert Path("kernelabi.lock").read_text() == (STORED / "steps_v1.lock").read_text()
+    assert Path("kernelabi.lock").read_text() == (STORED / f"{lock}.lock").read_text()
+
+
+@pytest.mark.runs_kernels
+def test_a_table_of_version_3_opens():
+    module = ka.Module.load(STORED / "spaces_v3.ptx")
+    x, out = np.arange(6, dtype="i4"), np.zeros((3, 6), "i4")
+    module["outer"].forall(out.shape)(x[::-2], x, out)
+    np.testing.assert_array_equal(out, np.outer(x[::-2], x))
+    module["mirror"].launch(ka.LaunchConfig(3, 2, cooperative=True), x)
+    assert x.tolist() == [5, 4, 3, 2, 1, 0]
+    for name in ("outer", "mirror"):
+        assert module[name].signature == getattr(spaces, name).signature
+
+
+def test_only_a_table_that_needs_version_3_has_it():
+    def stored(function):
+        numbers = re.search(r"__kernelabi_table_\w+\[\d+\] = {(.*)}", ka.kernel(function).ptx)[1]
+        table = bytes(map(int, numbers.split(",")))
+        return table[4], list(json.loads(table[6:-32])["limits"])[5:]
+
+    def dense(x: ka.Slice[ka.i32], y: ka.Slice4D[ka.i32]) -> None: ...
+    def strided(x: ka.Slice1D[ka.i32]) -> None: ...
+
+    assert stored(dense) == (1, []) and stored(strided) == (3, [])
+    assert stored(spaces.outer.__wrapped__) == (3, ["index_ndim"])
+    assert stored(spaces.mirror.__wrapped__) == (3, ["cooperative"])

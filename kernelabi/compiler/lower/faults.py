@@ -91,6 +91,8 @@ def _define_handler(module: ModuleBuilder) -> None:
             for offset, number in numbers.items():
                 out.store(number, out.offset(record, i64(offset)), math.gcd(offset, 16))
             _copy_texts(out, module, record, row)
+    if module.syncs_grid:
+        backend.intrinsic(out, "leave_grid")
     backend.intrinsic(out, "exit")
     out.end("unreachable")
     out.define("internal void", _FAULT, "cold noinline noreturn nounwind")

@@ -18,6 +18,7 @@ class ModuleBuilder:
     backend: Backend
     is_standalone: bool  # If so, it holds all its arrays' data, to be loaded without the Python.
     has_local_arrays: bool = False
+    syncs_grid: bool = False
     definitions: dict[str, str] = field(default_factory=dict)  # The IR of each symbol.
     file: str = ""  # The source file of the first function.
     arrays: dict[DeviceVariable, tuple[str, str]] = field(default_factory=dict)  # Name and symbol.

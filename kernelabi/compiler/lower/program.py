@@ -37,7 +37,8 @@ def lower(
     kernels: Mapping[tree.FunctionInstance, str],
 ) -> str:
     """Return the module's IR. `kernels` gives the symbol of each kernel's entry point."""
-    nodes = tree.walk(*(function.body for function in functions))
+    nodes = list(tree.walk(*(function.body for function in functions)))
+    module.syncs_grid = any(map(tree.is_grid_sync, nodes))
     module.has_local_arrays = bool(tree.new_arrays(nodes, "local"))
     module.file = functions[0].source.definition.file
     variants = naming.variants(functions)

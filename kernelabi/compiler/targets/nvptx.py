@@ -68,6 +68,8 @@ class Nvptx:
                 return out.external("void", "llvm.nvvm.barrier.cta.sync.aligned.all", i32(0))
             case ["grid_sync"]:
                 return nvptx_grid.sync(out, self.intrinsic)
+            case ["leave_grid"]:
+                return nvptx_grid.leave(out, self.intrinsic)
             case ["rsqrt"]:
                 type = operands[0].type
                 return out.external(type, f"llvm.nvvm.rsqrt.approx.{type[0]}", *operands)

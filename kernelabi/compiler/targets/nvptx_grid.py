@@ -16,13 +16,13 @@ Position = Callable[[FunctionWriter, str], Value]  # This reads one such as "thr
 
 _BARRIER_OFFSET = 4
 _TOP_BIT = -(1 << 31)
+_LONGEST_SLEEP = 1_000_000  # In nanoseconds.
 
 
 def sync(out: FunctionWriter, position: Position) -> Value:
     workspace = _workspace(out)
     with out.when(out.binary("icmp eq", workspace, 0)):  # Another library made a plain launch.
-        out.external("void", "llvm.trap")
-        out.end("unreachable")
+        _trap(out)
     _sync_block(out)
     with out.when(_is_first(out, position, "thread_idx")):
         word = out.binary("add", workspace, _BARRIER_OFFSET)
@@ -36,6 +36,22 @@ def sync(out: FunctionWriter, position: Position) -> Value:
         out.branch(out.binary("icmp slt", out.binary("xor", before, now), 0), done, again)
         out.start(done)
     return _sync_block(out)
+
+
+def leave(out: FunctionWriter, position: Position) -> Value:
+    """Come before a fault ends a thread. Without a block's first, the grid would wait for ever."""
+    is_cooperative = out.binary("icmp ne", _workspace(out), 0)
+    with out.when(out.binary("and", is_cooperative, _is_first(out, position, "thread_idx"))):
+        # A trap stops all threads, and another may be in the middle of recording its own fault.
+        out.external("void", "llvm.nvvm.nanosleep", i32(_LONGEST_SLEEP))
+        out.external("void", "llvm.nvvm.membar.sys")
+        _trap(out)
+    return is_cooperative
+
+
+def _trap(out: FunctionWriter) -> None:
+    out.external("void", "llvm.trap")
+    out.end("unreachable")
 
 
 def _workspace(out: FunctionWriter) -> Value:

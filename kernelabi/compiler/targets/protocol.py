@@ -79,7 +79,11 @@ class Backend(Protocol):
         """Return the attributes of a pointer parameter that passes a struct by value."""
 
     def intrinsic(self, out: FunctionWriter, name: str, *operands: Value) -> Value:
-        """Lower a thread's operation from the tree, or "rsqrt", "is_local", "printf" or "exit"."""
+        """Lower a thread's operation from the tree, or "rsqrt", "is_local", "printf" or "exit".
+
+        In a module that has "grid_sync", a failed check does "leave_grid" before it exits, which
+        must keep the other blocks from waiting for this thread for ever.
+        """
 
     def float_to_integer(self, out: FunctionWriter, value: Value, to: NumberType) -> Value:
         """Truncate an f32 or f64 to an integer of 32 or 64 bits, saturating at its limits."""

@@ -166,7 +166,6 @@ def cover(entry: Entry, threads: int, shared_bytes: int, device: Device) -> tupl
     grid = -(-threads // block)
     if limits.index_ndim and threads > index_space.MAX_NARROW and limits.grid_ndim != 1:
         rows = -(-threads // index_space.MAX_NARROW)  # AMD counts an axis's threads in 32 bits
-        rows = min(rows, device._backend.limits.grid[1])
         return (-(-grid // rows), rows), block
     return grid + -grid % (required.cluster[0] if required.cluster else 1), block
 

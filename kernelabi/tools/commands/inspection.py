@@ -160,6 +160,8 @@ def as_json(report: Report) -> str:
                 {"name": p.name, "type": str(p.kind), "layout": stored(p.kind.layout)}
                 for p in signature.parameters
             ],
+            "index_ndim": signature.limits.index_ndim,
+            "cooperative": signature.limits.cooperative,
             "resources": cost and {k: v for k, v in vars(cost).items() if k != "parameters"},
         }
 
@@ -236,6 +238,10 @@ def _facts(report: Report, signature: Signature) -> Iterator[str]:
                 yield str(parameter)
     if signature.limits.max_threads:
         yield f"at most {signature.limits.max_threads} threads a block"
+    if ndim := signature.limits.index_ndim:
+        yield f"launched by `forall`, over a {ndim}-D shape"
+    if signature.limits.cooperative:
+        yield "needs a cooperative launch"
     if cost := report.costs.get(signature.entry):
         stack = f"at least {cost.stack_bytes}" if cost.dynamic_stack else cost.stack_bytes
         spills = f", {cost.spill_stores} bytes spilled" if cost.spill_stores else ""

@@ -327,6 +327,9 @@ def _types_passed(
 def _limits(old: KernelInterface, new: KernelInterface) -> Iterator[Edit]:
     for key in sorted({*old.limits, *new.limits}):
         was, now = old.limits.get(key), new.limits.get(key)
-        if was != now:
-            looser = now is None or (isinstance(was, int) and isinstance(now, int) and now > was)
+        if was != now and key == "cooperative":
+            yield Edit(f"it {'now' if now else 'no longer'} needs a cooperative launch", bool(now))
+        elif was != now:
+            is_raised = isinstance(was, int) and isinstance(now, int) and now > was
+            looser = key != "index-ndim" and (now is None or is_raised)
             yield Edit(f"{key} was {was or 'not set'} and is now {now or 'not set'}", not looser)

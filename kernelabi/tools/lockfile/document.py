@@ -27,7 +27,9 @@ from typelayout.model import within_depth
 T = TypeVar("T")
 Table = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
+_SINCE_VERSION_2 = {"index-ndim", "cooperative"}  # These are keys of a kernel.
+_LIMIT_TYPES: dict[str, type] = {"block": list, "cooperative": bool}  # The others are integers.
 _OPENING = "# Written by `kernelabi lock`. Commit it, and `kernelabi check --locked` guards it.\n"
 _RECORDS = {"struct": Struct, "union": Union}
 _PREFIX = re.compile(r"\*(mut|const) |\[([0-9]{1,18})\]")
@@ -58,11 +60,11 @@ def read(file: Path) -> dict[str, Table]:
     version, sources = document.get("version"), document.get("sources")
     if type(version) is int and version > VERSION:
         raise Failure(
-            f"It has format version {version}, and this kernelabi reads version {VERSION}. "
-            "Upgrade kernelabi.",
+            f"It has format version {version}, and this kernelabi reads versions 1 to "
+            f"{VERSION}. Upgrade kernelabi.",
             file,
         )
-    if type(version) is not int or version != VERSION or not isinstance(sources, dict):
+    if type(version) is not int or version < 1 or not isinstance(sources, dict):
         raise _damaged("It lacks its `version` or its `sources`.", file)
     return sources
 
@@ -73,8 +75,11 @@ def _damaged(problem: object, file: Path, line: int | None = None) -> Failure:
 
 
 def dumps(sources: Mapping[str, Table]) -> str:
+    """Writes the oldest version that can hold the sources, so that earlier releases read it."""
+    keys = {key for each in sources.values() for k in each.get("kernels", {}).values() for key in k}
+    version = 2 if keys & _SINCE_VERSION_2 else 1
     tables = (_lines(("sources", name), sources[name]) for name in sorted(sources))
-    return f"{_OPENING}version = {VERSION}\n" + "".join(f"{line}\n" for t in tables for line in t)
+    return f"{_OPENING}version = {version}\n" + "".join(f"{line}\n" for t in tables for line in t)
 
 
 def encode(described: Interface) -> Table:
@@ -296,8 +301,7 @@ def _kernel(table: Table, reader: _TypeReader) -> KernelInterface:
     if not all(type(extent) is int for extent in _get(table, "block", list, [])):
         raise ValueError("`block` is not a list of integers.")
     limits: Table = {
-        key: _get(table, key, list if key == "block" else int)
-        for key in table.keys() - {"parameters"}
+        key: _get(table, key, _LIMIT_TYPES.get(key, int)) for key in table.keys() - {"parameters"}
     }
     return KernelInterface(arguments, limits)
 

@@ -164,7 +164,7 @@ def _kernel(signature: Signature) -> KernelInterface:
     limits = {
         name.replace("_", "-"): list(value) if isinstance(value, tuple) else value
         for name, value in dataclasses.asdict(signature.limits).items()
-        if value is not None and not isinstance(value, bool)  # `collective` depends on the body.
+        if value and name != "collective"  # That one is no part of how the kernel is called.
     }
     return KernelInterface(tuple(_arguments(signature.parameters, "")), limits)
 

@@ -69,3 +69,19 @@ def test_a_type_that_many_kernels_use_is_told_once(project):
 def test_ptx_without_tables_cannot_be_compared(folder):
     folder["a.ptx"] = ".version 8.0\n.target sm_80\n.address_size 64\n.entry k() { ret; }"
     assert "no layout table" in folder.run("diff a.ptx a.ptx", status=2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "breaks"),
+    [
+        ("ka.index(2)", "ka.index(3)", "index-ndim was 2 and is now 3", True),
+        ("ka.index(2)", "ka.global_id()", "index-ndim was 2 and is now not set", True),
+        ("ka.syncthreads()", "ka.grid_sync()", "it now needs a cooperative launch", True),
+        ("ka.grid_sync()", "ka.syncthreads()", "it no longer needs a cooperative launch", False),
+    ],
+)
+def test_a_body_can_change_how_its_kernel_is_launched(folder, old, new, words, breaks):
+    source = "import kernelabi as ka\n@ka.kernel\ndef k() -> None:\n    {}\n".format
+    folder["old.py"], folder["new.py"] = source(old), source(new)
+    folder.run("lock old.py -o old.lock")
+    assert words in folder.run("diff old.lock new.py", status=breaks)

@@ -79,7 +79,7 @@ def test_a_failed_run_leaves_the_lockfile_as_it_was(project):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("version = 1", "version = 2", "Upgrade kernelabi"),
+        ("version = 1", "version = 3", "Upgrade kernelabi"),
         ("version = 1", "", "damaged"),
         ("version = 1", "<<<<<<< HEAD\nversion = 1", "kernelabi.lock:2: error: The lockfile is"),
         ('"*mut Particle"', '"*mut Partcle"', "damaged"),

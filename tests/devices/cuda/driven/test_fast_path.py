@@ -73,6 +73,16 @@ def bundled(scene: Scene, n: ka.ConstExpr[int]) -> None:
     pass
 
 
+@ka.kernel
+def strided(a: ka.Slice1D[ka.f32], b: ka.MutSlice4D[ka.f32]) -> None:
+    pass
+
+
+@ka.kernel
+def indexed(a: ka.f32) -> None:
+    ka.index(3)
+
+
 def params_dtype():
     return np.dtype([("dt", "f4"), ("range", [("low", "i4"), ("high", "i4")])])
 
@@ -152,6 +162,7 @@ def subjects():
     module = ka.Module.from_cuda(SOURCE)
     line, one, *_ = every = arrays()
     rows, cube, points = every[7], every[11], every[19]
+    box = line.reshape((8, 8, 8, 8))
     return {
         "numbers": (
             module["numbers"],
@@ -181,6 +192,11 @@ def subjects():
             [ARRAYS] * 3,
         ),
         "per_thread": (per_thread, [(points[0], 3, 4), (rows, 1, 0)], [ARRAYS, NUMBERS, NUMBERS]),
+        "strided": (
+            strided,
+            [(line[::2], box), (Interface(line[::2]), box[::-1]), (Exchanging(line), box[:, ::2])],
+            [ARRAYS, st.sampled_from([box, box.transpose(), box[1:, :, ::-1], box[0], box[:0]])],
+        ),
         "bundled": (
             bundled,
             [(Scene(points[0], 1.0), 1), (Scene(rows, 2), 2)],
@@ -218,7 +234,7 @@ def warm(launch):
 
 
 @pytest.mark.parametrize(
-    "name", ["numbers", "pointers", "record", "slices", "per_thread", "bundled"]
+    "name", ["numbers", "pointers", "record", "slices", "per_thread", "strided", "bundled"]
 )
 @settings(max_examples=200)
 @given(data=st.data())
@@ -251,6 +267,44 @@ def test_both_paths_give_the_same_verdict_and_bytes(name, data):
             assert outcome(launch) == found  # now by the plan that it taught
         else:
             values[index] = before
+
+
+class Size(tuple):
+    """Like the shape of a PyTorch tensor."""
+
+
+AXES = st.sampled_from([1, 2, 3, 7, 1000, 65536, 2**31, 2**32 + 1, 2**63, 0, -1, 2.0, np.int8(5)])
+SHAPES = st.builds(
+    lambda make, axes: make(axes),
+    st.sampled_from([tuple, tuple, Size, list]),
+    st.lists(AXES, max_size=5) | st.lists(st.integers(1, 1500), min_size=3, max_size=3),
+)
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 2), st.lists(SHAPES | AXES, min_size=3, max_size=3))
+def test_a_plan_follows_each_new_shape(which, shapes):
+    controls.settings.paused = False
+    line, one, *_ = arrays()
+    kernel, good, arguments = [
+        (indexed, Size((2, 3, 4)), (1.0,)),
+        (per_thread, (2, 4), (line.reshape((-1, 2)), 1, 1)),
+        (slices, (5,), (line, arrays()[19], one)),
+    ][which]
+    vars(kernel).pop("_launcher", None)
+    warm(lambda: kernel.forall(good)(*arguments))
+    for launch in (*map(kernel.forall, shapes), kernel[1, 1]):
+        found = outcome(functools.partial(launch, *arguments))
+        with ka.driver.trace():
+            assert found == outcome(functools.partial(launch, *arguments))
+
+
+def test_a_new_shape_needs_no_new_plan_and_shows_in_a_trace():
+    warm(lambda: indexed.forall((2, 3, 4))(1.0))
+    assert is_native(lambda: indexed.forall((70_000, 5, 9))(1.0))
+    with ka.driver.trace() as calls:
+        indexed.forall((70_000, 5, 9))(1.0)
+    assert "a=1.0, index.count=3150000, index.shape1=5" in str(calls[-1])
 
 
 @functools.cache
