@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 
 import llvmlite.binding as llvm
 
 from kernelabi import locks
 from kernelabi.compiler.bounds import rewriting, symbols
 
-LLVM_VERSION = f"LLVM {llvm.llvm_version_info}"
+LLVM_VERSION = f"LLVM {'.'.join(map(str, llvm.llvm_version_info))}"
 
 lock = locks.new()  # A target machine serves one thread at a time.
 
@@ -48,15 +48,22 @@ def in_registers(ir: str, machine: llvm.TargetMachine) -> str:
 
 @contextlib.contextmanager
 def optimised(
-    ir: str, maths: Mapping[str, bytes], machine: llvm.TargetMachine
+    ir: str,
+    maths: Collection[str],
+    libraries: Sequence[bytes],
+    machine: llvm.TargetMachine,
+    unwinds_faults: bool,
 ) -> Iterator[llvm.ModuleRef]:
-    """`maths` has the bitcode of each library function that `ir` calls. Hold `lock` meanwhile."""
+    """`libraries` has the bitcode of `maths` and all else that `ir` calls. Hold `lock` too."""
     if symbols.REQUIRE in ir:
-        ir = rewriting.with_cheap_checks(in_registers(ir, machine), maths)
+        ir = rewriting.with_cheap_checks(in_registers(ir, machine), maths, unwinds_faults)
     with _parsed(ir) as (context, module):
-        for function, bitcode in maths.items():
+        for bitcode in libraries:
             module.link_in(llvm.parse_bitcode(bitcode, context))
-            module.get_function(function).linkage = "internal"
+        for each in (*module.functions, *module.global_variables) if libraries else ():
+            is_linked = each.name in maths or each.linkage == llvm.Linkage.linkonce_odr
+            if is_linked and not each.is_declaration:
+                each.linkage = "internal"
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
         builder = llvm.create_pass_builder(machine, tuning)

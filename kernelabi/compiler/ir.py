@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,9 @@ class Value(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
+
+
+NO_VALUE = Value("ptr", "poison")  # It stands for the result of an operation that has none.
 
 
 class LValue(NamedTuple):
@@ -46,12 +50,16 @@ def i64(number: int) -> Value:
     return constant("i64", number)
 
 
+def quoted(data: bytes) -> str:
+    return '"' + re.sub(rb'[^ -~]|["\\]', lambda m: b"\\%02X" % m[0][0], data).decode() + '"'
+
+
 class FunctionWriter:
     """`definitions` holds the module's text by symbol, and `define` adds this function to it."""
 
     def __init__(self, definitions: dict[str, str], symbol: str) -> None:
         self.symbol = symbol
-        self._definitions = definitions
+        self.definitions = definitions
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._serials = itertools.count()
@@ -96,13 +104,22 @@ class FunctionWriter:
         if result != "void":
             return self.value(result, instruction)
         self.do(instruction)
-        return Value("ptr", "poison")
+        return NO_VALUE
 
     def external(self, result: str, symbol: str, *arguments: Value, flags: str = "") -> Value:
         """Call an intrinsic or a library function, and declare it."""
         parameters = ", ".join(argument.type for argument in arguments)
-        self._definitions.setdefault(symbol, f"declare {result} @{symbol}({parameters})")
+        self.definitions.setdefault(symbol, f"declare {result} @{symbol}({parameters})")
         return self.call(result, symbol, *arguments, flags=flags)
+
+    def allocate(self, name: str, type: str, align: int, pointer: str) -> Value:
+        """Make a stack slot whose own type of address is `pointer`, and give a generic pointer."""
+        space = pointer.removeprefix("ptr")
+        own = f"{name}.own" if space else name
+        self._allocas.append(f"  {own} = alloca {type}, align {align}{space and ',' + space}")
+        if space:
+            self._allocas.append(f"  {name} = addrspacecast {pointer} {own} to ptr")
+        return Value("ptr", name)
 
     def label(self, name: str) -> str:
         return f"{name}{next(self._serials)}"
@@ -145,4 +162,4 @@ class FunctionWriter:
     def define(self, result: str, parameters: Sequence[Value | str], attributes: str) -> None:
         heading = f"define {result} @{self.symbol}({', '.join(map(str, parameters))}) {attributes}"
         body = "\n".join([*self._allocas, *self._lines])
-        self._definitions[self.symbol] = f"{heading} {{\n{body}\n}}"
+        self.definitions[self.symbol] = f"{heading} {{\n{body}\n}}"

@@ -34,6 +34,8 @@ from kernelabi.lang.typesystem.types import Type
 from kernelabi.lang.variables import ADDRESS_SUFFIX, MAX_BYTES
 from kernelabi.target import Target
 
+MAX_PARAMETER_BYTES = 32764
+
 
 @dataclass(frozen=True)
 class KernelInstance:
@@ -55,7 +57,7 @@ class CheckedModule(LoweredModule):
         libraries = {linked: linked.library.ptx(target.arch) for linked in self.libraries}
         tables = [encoding.encode_signature(signature, 0) for signature in self.signatures]
         tables += [encoding.encode_variable(variable, 0) for variable in self.variables]
-        tools = emit.LLVM_VERSION, backend.maths_version() if self.maths else ""
+        tools = emit.LLVM_VERSION, backend.tools_version(self, target)
         inputs = target.arch, self.ir, json.dumps(tables), *libraries.values()
         key = cache.key("python", *tools, *inputs)
         code = cache.cached(key, lambda: backend.build(self, target, libraries))
@@ -71,7 +73,7 @@ def compile_kernels(
     reached: list[tree.FunctionInstance] = []
     signatures: dict[tree.FunctionInstance, Signature] = {}
     for request in requests:
-        checker = Checker(request.options, backend.warp_size)
+        checker = Checker(request.options, backend)
         kernel = checker.kernel(request.source, request.declared, request.bindings)
         functions = checker.finish(kernel)
         index_space.resolve(functions, backend.is_collective)
@@ -85,14 +87,14 @@ def compile_kernels(
 
 def compile_exports(functions: Iterable[DeviceFunction]) -> CheckedModule:
     """Compile functions for CUDA C++ to call. They may use raw pointers, as C++ has no slices."""
-    checker = Checker(KernelOptions(unsafe=True), targets.DEFAULT.warp_size)
+    checker = Checker(KernelOptions(unsafe=True), targets.DEFAULT)
     reached = checker.finish(*map(checker.c_function, functions))
     index_space.resolve(reached, targets.DEFAULT.is_collective)
     return _lower(reached, {}, ModuleBuilder(targets.DEFAULT, is_standalone=False))
 
 
 def declare_extern(function: Extern) -> tree.FunctionInstance:
-    return Checker(KernelOptions(), targets.DEFAULT.warp_size).c_function(function)
+    return Checker(KernelOptions(), targets.DEFAULT).c_function(function)
 
 
 def device_parameters(function: tree.FunctionInstance) -> tuple[kinds.Parameter, ...]:
@@ -171,13 +173,16 @@ def _require_room(
     arrays = {node.variable for node in nodes if isinstance(node, tree.ModuleArray)}
     constant = sum(array._initial.nbytes if array._space == "const" else 8 for array in arrays)
     shared = sum(array.size for array in tree.new_arrays(nodes, "shared"))
+    bodies = (tree.walk(function.body) for function in functions)
+    local = max(sum(array.size for array in tree.new_arrays(body, "local")) for body in bodies)
     for what, size, most, fix in (
-        ("parameters", passed, backend.max_parameter_bytes, "Pass large values as `ka.Ref`."),
+        ("parameters", passed, MAX_PARAMETER_BYTES, "Pass large values as `ka.Ref`."),
         ("Constants", constant, MAX_BYTES["const"], "Make one a `ka.Global`."),
         ("shared arrays", shared, MAX_BYTES["shared"], "Make one a `ka.SharedSlice` parameter."),
+        ("local arrays", local, backend.max_stack_bytes, "Make one a `ka.MutSlice` parameter."),
     ):
         if size > most:
-            raise Mistake(f"This kernel's {what} take {size} bytes, and CUDA allows {most}.", fix)
+            raise Mistake(f"This kernel's {what} take {size} bytes, and {most} are allowed.", fix)
 
 
 def _require_distinct_symbols(functions: Sequence[tree.FunctionInstance], backend: Backend) -> None:

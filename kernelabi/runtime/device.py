@@ -146,6 +146,12 @@ def default_target() -> Target:
     return opened._backend.target if opened else Target.named(targets.DEFAULT)
 
 
+def default_ptx_target() -> Target:
+    """The default target, unless PTX cannot be compiled for it."""
+    target = default_target()
+    return target if target.vendor == "nvidia" else Target.named(targets.DEFAULT)
+
+
 def default_gpu() -> Device | None:
     """The default device, if it is a GPU that works. This starts the driver."""
     with contextlib.suppress(Error):

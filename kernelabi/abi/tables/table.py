@@ -33,14 +33,16 @@ from kernelabi.abi.signature import (
     VariableDeclaration,
     cluster_of,
     sizes_of,
+    slots_of,
 )
 from kernelabi.abi.tables import encoding
 from kernelabi.errors import TableError
 from kernelabi.ptx import syntax
-from typelayout import Opaque, Scalar
+from typelayout import Enum, Layout, Opaque, Pointer, Scalar
 from typelayout.model import has_signatures
 
 T = TypeVar("T")
+_Declaration = list[list[str | int]]
 
 # Version 2 adds references, `__restrict__` and the signatures of functions. Version 3 adds index
 # spaces, `ka.grid_sync` and `Slice1D`.
@@ -110,19 +112,51 @@ def embed(
     for signature in signatures:
         entry = module.entries[signature.entry]
         assert entry.body is not None
-        description = encoding.encode_signature(signature, seed)
-        version = _version_for(signature)
-        table = _seal(description | {"declaration": _declaration(*entry.parameters)}, version)
+        table = _of_kernel(signature, seed, _declaration(*entry.parameters))
         comments = "".join(f"\n\t// {line}" for line in _canaries(table)) + "\n"
         canaries.append((entry.body.start, entry.body.start, comments))
         declarations.append(_declare(TABLE_PREFIX + entry.name, table))
     for variable in variables:
-        description = encoding.encode_variable(variable, seed)
-        declaration = _declaration(module.variables[variable.symbol])
-        version = _oldest_version([ValueKind(variable.layout)])
-        table = _seal(description | {"declaration": declaration}, version)
+        table = _of_variable(variable, seed, _declaration(module.variables[variable.symbol]))
         declarations.append(_declare(VARIABLE_PREFIX + variable.symbol, table))
     return "".join([syntax.spliced(text, canaries), "\n", *declarations])
+
+
+def sealed(
+    signatures: Iterable[Signature], variables: Iterable[VariableDeclaration], seed: int
+) -> dict[str, bytes]:
+    """Return the tables by symbol, for code that has no PTX. They are those that PTX would have."""
+    tables = {}
+    for signature in signatures:
+        entry, layouts = signature.entry, (slot.layout for slot in slots_of(signature))
+        declaration: _Declaration = [
+            [f"{entry}_param_{number}", "param", _ptx_type(layout), layout.size, layout.align]
+            for number, layout in enumerate(layouts)
+        ]
+        tables[TABLE_PREFIX + entry] = _of_kernel(signature, seed, declaration)
+    for each in variables:
+        declaration = [[each.symbol, each.space, "b8", each.layout.size, each.layout.align]]
+        tables[VARIABLE_PREFIX + each.symbol] = _of_variable(each, seed, declaration)
+    return tables
+
+
+def _ptx_type(layout: Layout) -> str:
+    """Return the type that LLVM declares a `.param` with."""
+    if not isinstance(layout, Scalar | Enum | Pointer):
+        return "b8"
+    if isinstance(layout, Scalar) and layout.kind in ("float", "bfloat"):
+        return f"f{8 * layout.size}" if layout.size > 2 else "b8"
+    return f"u{8 * layout.size}"
+
+
+def _of_kernel(signature: Signature, seed: int, declaration: _Declaration) -> bytes:
+    description = encoding.encode_signature(signature, seed)
+    return _seal(description | {"declaration": declaration}, _version_for(signature))
+
+
+def _of_variable(variable: VariableDeclaration, seed: int, declaration: _Declaration) -> bytes:
+    version = _oldest_version([ValueKind(variable.layout)])
+    return _seal(encoding.encode_variable(variable, seed) | {"declaration": declaration}, version)
 
 
 def read(text: str, needs_canaries: bool = True) -> Tables:
@@ -241,7 +275,7 @@ def _contents(table: syntax.Variable) -> bytes:
     return table.data.ljust(table.size, b"\0") if is_whole else b""
 
 
-def _declaration(*variables: syntax.Variable) -> list[list[str | int]]:
+def _declaration(*variables: syntax.Variable) -> _Declaration:
     return [[v.name, v.space, v.type, v.size, v.align] for v in variables]
 
 

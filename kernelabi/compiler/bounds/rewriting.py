@@ -39,27 +39,28 @@ class CheckGroup:
     passed: str  # The label of the code that follows.
 
 
-def with_cheap_checks(ir: str, maths: Collection[str]) -> str:
+def with_cheap_checks(ir: str, maths: Collection[str], unwinds: bool) -> str:
     """Rewrite a module from `emit.in_registers`. `maths` names functions that have no effect."""
     call = f'call void @"{symbols.REQUIRE}"'
 
     def rewritten(found: re.Match[str]) -> str:
-        return _Rewriter(Listing(found[0]), maths).text() if call in found[0] else found[0]
+        return _Rewriter(Listing(found[0]), maths, unwinds).text() if call in found[0] else found[0]
 
     return _FUNCTION.sub(rewritten, ir) + loops.METADATA
 
 
 class _Rewriter:
-    def __init__(self, function: Listing, maths: Collection[str]) -> None:
+    def __init__(self, function: Listing, maths: Collection[str], unwinds: bool) -> None:
         self._function, self._maths = function, maths
         self._meaning = Meaning(function)
-        self._out = Writer(function)
+        self._out = Writer(function, unwinds)
 
     def text(self) -> str:
         groups = {block: list(self._groups(block)) for block in self._function.ordered}
         # A handler with one caller is shorter inline, but an internal function may be copied.
-        is_entry = " internal " not in self._function.heading
-        self._out.inlines_handler = is_entry and sum(map(len, groups.values())) == 1
+        is_alone = sum(map(len, groups.values())) == 1 and not self._function.result
+        # A kernel keeps its flag only if it calls a function, which may have faults of its own.
+        self._out.inlines_handler = is_alone and symbols.STOPPED not in self._function.definitions
         for block, found in groups.items():
             if len(found) == 1 and self._move_out_of_loop(block, found[0]):
                 found.clear()

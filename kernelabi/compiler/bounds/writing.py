@@ -10,6 +10,8 @@ from kernelabi.compiler.bounds import meaning, symbols
 from kernelabi.compiler.bounds.listing import REGISTER, CheckCall, DefiningLine, Listing
 
 _MAX_DEPTH = 24
+# The record is not among a kernel's arrays, so loads may move across a handler that returns.
+_WRITES_NO_ARRAY = " memory(read, inaccessiblemem: readwrite)"
 _REGISTER = re.compile(REGISTER)
 _CANNOT_TRAP = re.compile(
     r"(add|sub|mul|and|or|xor|shl|ashr|lshr|icmp|select|zext|sext|trunc|extractvalue) "
@@ -20,8 +22,9 @@ _CANNOT_TRAP = re.compile(
 class Writer:
     """Collects the new blocks of one function."""
 
-    def __init__(self, function: Listing) -> None:
+    def __init__(self, function: Listing, unwinds: bool) -> None:
         self.function = function
+        self._unwinds = unwinds
         self.added: list[str] = []  # Whole blocks, which follow the function's own.
         self.inlines_handler = False
         self._serials = itertools.count()
@@ -49,7 +52,8 @@ class Writer:
         on the fast path, and faulting threads could wait there for others that are at a barrier.
         """
         failed, location = self.name(), checks[0].location
-        lines += [f"  br i1 {holds}, label {passed}, label {failed}{location}", f"{failed[1:]}:"]
+        after = self.name() if self._unwinds and not self.inlines_handler else passed
+        lines += [f"  br i1 {holds}, label {after}, label {failed}{location}", f"{failed[1:]}:"]
         fault, types = list(checks[-1].fault), symbols.FAULT.values()
         for check in reversed(checks[:-1]):
             for n, (type, own) in enumerate(zip(types, check.fault, strict=True)):
@@ -57,9 +61,28 @@ class Writer:
                     choice = f"select i1 {check.test}, {type} {fault[n]}, {type} {own}"
                     fault[n] = self.value(lines, choice, check.location)
         arguments = ", ".join(f"{type} {each}" for type, each in zip(types, fault, strict=True))
-        inlining = " alwaysinline" * self.inlines_handler
-        lines.append(f"  call void @{symbols.RECORD_FAULT}({arguments}){inlining}{location}")
-        lines += ["  unreachable", f"{passed[1:]}:"]
+        how = " alwaysinline" if self.inlines_handler else _WRITES_NO_ARRAY * self._unwinds
+        lines.append(f"  call void @{symbols.RECORD_FAULT}({arguments}){how}{location}")
+        if after != passed:
+            self._rejoin(lines, holds, after, passed)
+        lines += [*(self._returning() if self._unwinds else ["  unreachable"]), f"{passed[1:]}:"]
+
+    def _rejoin(self, lines: list[str], holds: str, joined: str, passed: str) -> None:
+        """Bring the failed threads back to the others, and only then let them leave.
+
+        A GPU may put off a path that leaves until the rest of the warp has finished. By then a
+        fault that this one caused could have taken the record. LLVM never copies a convergent call,
+        so it cannot take the short cut.
+        """
+        leaving = self.name()
+        lines += [f"  br label {joined}", f"{joined[1:]}:"]
+        lines += ["  call void @llvm.sideeffect() convergent"]
+        lines += [f"  br i1 {holds}, label {passed}, label {leaving}", f"{leaving[1:]}:"]
+
+    def _returning(self) -> list[str]:
+        result = self.function.result or "void"
+        ending = "  ret void" if result == "void" else f"  ret {result} poison"
+        return [f"  store i1 true, ptr {symbols.STOPPED}"] * bool(self.function.result) + [ending]
 
 
 class Copier:

@@ -14,6 +14,7 @@ from kernelabi.compiler.check.scope import Bindings, FunctionScope, ProgramScope
 from kernelabi.compiler.flow import writes
 from kernelabi.compiler.options import KernelOptions
 from kernelabi.compiler.parse import Mistake, ParsedFunction, at, parse
+from kernelabi.compiler.targets.protocol import Backend
 from kernelabi.lang.functions import DeviceFunction, Extern
 from kernelabi.lang.typesystem import generics, types
 from kernelabi.lang.typesystem.layouts import host_layout
@@ -59,10 +60,11 @@ def _require_passable(type: Type, options: KernelOptions) -> None:
 class Checker:
     """Checks the functions that are asked for, and then all that those call."""
 
-    def __init__(self, options: KernelOptions, warp_size: int) -> None:
+    def __init__(self, options: KernelOptions, backend: Backend) -> None:
         self._options = options
+        self._links_cxx = backend.links_cxx
         parse_once = functools.cache(lambda function: parse(function.definition))
-        self._program = ProgramScope(parse_once, self._instantiate, warp_size)
+        self._program = ProgramScope(parse_once, self._instantiate, backend.warp_size)
         self._instances: dict[DeviceFunction, dict[tuple[Type, ...], tree.FunctionInstance]] = {}
         self._bindings: dict[tree.FunctionInstance, Bindings] = {}
 
@@ -112,11 +114,14 @@ class Checker:
         instances, key = self._instances.setdefault(function, {}), (*declared.values(), result)
         if key not in instances:
             source = self._program.parse(function)
+            if isinstance(function, Extern) and not self._links_cxx:
+                problem = f"`{source.definition.name}` is an `extern`, which only NVIDIA GPUs run."
+                raise Mistake(problem, "Write it as a `@ka.function`.")
             if len(instances) == MAX_INSTANCES:
                 problem = f"This compiles one function for over {MAX_INSTANCES} sets of constants."
                 raise Mistake(problem, "Make its `ConstExpr` an ordinary parameter.")
             instance = instances[key] = self._declare(source, declared, result, bindings)
-            instance.trail, instance.is_exported = trail, function.export
+            instance.trail, instance.is_exported = trail, function.export and self._links_cxx
             instance.extern = function if isinstance(function, Extern) else None
             if instance.is_exported or instance.extern:
                 with source.reporting(trail):

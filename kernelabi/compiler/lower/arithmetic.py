@@ -120,7 +120,9 @@ def operate(out: Builder, name: str, type: NumberType, *values: Value) -> Value:
 def library(out: Builder, name: str, type: NumberType, *values: Value) -> Value:
     symbol = out.backend.maths_symbol(name, type, out.function.options.fastmath is True)
     out.module.maths.add(symbol)
-    return out.external(values[0].type, symbol, *values)
+    stack = out.backend.stack_pointer  # The library writes a second result to the stack.
+    given = (out.cast("addrspacecast", v, stack) if v.type == "ptr" else v for v in values)
+    return out.external(values[0].type, symbol, *given)
 
 
 def _divide_integers(name: str, out: Builder, type: NumberType, a: Value, b: Value) -> Value:

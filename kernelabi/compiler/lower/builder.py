@@ -39,9 +39,8 @@ class Builder(FunctionWriter):
         return self.raw_slot(datalayout.in_memory(type), datalayout.extent(type).align)
 
     def raw_slot(self, llvm_type: str, align: int) -> LValue:
-        name = self.label("%s")
-        self._allocas.append(self.backend.alloca(name, llvm_type, align))
-        return LValue(Value("ptr", name), align)
+        address = self.allocate(self.label("%s"), llvm_type, align, self.backend.stack_pointer)
+        return LValue(address, align)
 
     def define(self, result: str, parameters: Sequence[Value | str], attributes: str = "") -> None:
         common = f"convergent nounwind {attributes}!dbg {self._subprogram}"

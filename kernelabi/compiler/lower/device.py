@@ -98,16 +98,16 @@ def _compare_exchange(out: Builder, address: Value, expected: Value, new: Value)
 
 
 def printf(out: Builder, form: str, fields: Sequence[tuple[Value, Type]]) -> Value:
-    arguments = out.raw_slot(f"[{max(len(fields), 1)} x i64]", 8)
-    for number, (value, type) in enumerate(fields):
+    values = []
+    for value, type in fields:
         if type == types.BOOL:
             words = (Value("ptr", out.module.string(word)) for word in (b"True", b"False"))
             value = out.select(value, *words)
         elif type == types.TEXT:
             value = _terminated(out, value)
-        out.store(value, out.offset(arguments.address, i64(8 * number)), 8)
+        values.append(value)
     text = Value("ptr", out.module.string(form.encode(errors="replace").replace(b"\0", b"")))
-    return out.backend.intrinsic(out, "printf", text, arguments.address)
+    return out.backend.printf(out, text, values)
 
 
 def _terminated(out: Builder, text: Value) -> Value:

@@ -7,7 +7,15 @@ from collections.abc import Callable
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.ir import LValue, Value, constant, i64
-from kernelabi.compiler.lower import arithmetic, datalayout, device, index_space, memory, powers
+from kernelabi.compiler.lower import (
+    arithmetic,
+    datalayout,
+    device,
+    faults,
+    index_space,
+    memory,
+    powers,
+)
 from kernelabi.compiler.lower.arithmetic import number_of
 from kernelabi.compiler.lower.builder import Builder
 from kernelabi.compiler.lower.datalayout import in_register, is_aggregate
@@ -67,11 +75,13 @@ def value(out: Builder, node: tree.Expression) -> Value:
 def call(out: Builder, variant: Variant, arguments: list[Value]) -> Value:
     """An aggregate result is written through a first, hidden argument."""
     symbol, callee = variant.symbol, variant.function
-    arguments = arguments + index_space.arguments(callee)
-    if not is_aggregate(callee.result):
-        return out.call(in_register(callee.result), symbol, *arguments)
-    result = out.slot(callee.result).address
-    out.call("void", symbol, result, *arguments)
+    arguments = arguments + index_space.arguments(callee) + faults.flag(out)
+    if is_aggregate(callee.result):
+        result = out.slot(callee.result).address
+        out.call("void", symbol, result, *arguments)
+    else:
+        result = out.call(in_register(callee.result), symbol, *arguments)
+    faults.unwind_after(out, callee)
     return result
 
 

@@ -3,6 +3,9 @@
 Each check is a call, which `bounds` later removes or turns into a branch. The first thread to fail
 claims the record that `abi.faults` describes, and copies the message and the file name into it.
 The host therefore needs no Python source to report the fault.
+
+Where a thread cannot exit alone, it unwinds: it sets a flag on the kernel's stack, and returns.
+Every function is given the flag's address, and every caller returns too if the flag is set.
 """
 
 from __future__ import annotations
@@ -10,10 +13,12 @@ from __future__ import annotations
 import math
 
 from kernelabi.abi import faults
+from kernelabi.compiler import tree
 from kernelabi.compiler.bounds import symbols
-from kernelabi.compiler.ir import FunctionWriter, Value, i32, i64
+from kernelabi.compiler.ir import FunctionWriter, Value, constant, i32, i64, quoted
 from kernelabi.compiler.lower.builder import Builder
-from kernelabi.compiler.lower.module import ModuleBuilder, quoted
+from kernelabi.compiler.lower.datalayout import in_register, is_aggregate
+from kernelabi.compiler.lower.module import ModuleBuilder
 
 _ZERO = i64(0)
 _MESSAGES = "messages$"
@@ -41,6 +46,25 @@ def require(
     out.call("void", symbols.REQUIRE, holds, row, i32(out.line), first, second)
 
 
+def flag(out: Builder) -> list[Value]:
+    """Return what every function takes last: the address of the flag, if faults unwind."""
+    return [Value("ptr", symbols.STOPPED)] if out.backend.unwinds_faults else []
+
+
+def clear_flag(out: Builder) -> None:
+    for address in flag(out):
+        out.allocate(address.text, "i1", 1, out.backend.stack_pointer)
+        out.store(constant("i1", False), address)
+
+
+def unwind_after(out: Builder, callee: tree.FunctionInstance) -> None:
+    """Return if the call has faulted. An inlined function's checks become the caller's own."""
+    result = out.function.result
+    for address in flag(out) if callee not in out.module.inlined else ():
+        with out.when(out.load("i1", address)):
+            out.end("ret void" if is_aggregate(result) else f"ret {in_register(result)} poison")
+
+
 def _rows(text: bytes, file: bytes) -> bytes:
     """Interleave two texts. Only in the last row do both pieces end with a zero."""
     starts = range(0, max(len(text), len(file)) + 1, _PIECE)
@@ -64,6 +88,8 @@ def define_support(module: ModuleBuilder) -> None:
     with out.when(holds):
         out.end("ret void")
     out.call("void", symbols.RECORD_FAULT, *_FAULT)
+    if module.backend.unwinds_faults:  # `bounds` leaves only checks of values that were never set.
+        module.backend.intrinsic(out, "exit")
     out.end("unreachable")
     out.define("internal void", [holds, *_FAULT], "nounwind")
     _define_handler(module)
@@ -93,9 +119,13 @@ def _define_handler(module: ModuleBuilder) -> None:
             _copy_texts(out, module, record, row)
     if module.syncs_grid:
         backend.intrinsic(out, "leave_grid")
-    backend.intrinsic(out, "exit")
-    out.end("unreachable")
-    out.define("internal void", _FAULT, "cold noinline noreturn nounwind")
+    if backend.unwinds_faults:
+        out.end("ret void")
+    else:
+        backend.intrinsic(out, "exit")
+        out.end("unreachable")
+    ending = "" if backend.unwinds_faults else "noreturn "
+    out.define("internal void", _FAULT, f"cold noinline norecurse {ending}nounwind")
 
 
 def _copy_texts(out: FunctionWriter, module: ModuleBuilder, record: Value, row: Value) -> None:

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 
 from kernelabi.compiler import tree
-from kernelabi.compiler.ir import LValue, Value, constant, i64
+from kernelabi.compiler.ir import LValue, Value, constant, i64, quoted
 from kernelabi.compiler.lower import datalayout, faults
 from kernelabi.compiler.lower.arithmetic import number_of
 from kernelabi.compiler.lower.builder import Builder
-from kernelabi.compiler.lower.module import SPACES, generic, quoted
+from kernelabi.compiler.lower.module import SPACES, generic
 from kernelabi.lang import variables
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import Type

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from kernelabi.compiler import tree
+from kernelabi.compiler.ir import quoted
 from kernelabi.compiler.targets.protocol import Backend
 from kernelabi.lang.variables import DeviceVariable
 
@@ -19,6 +21,7 @@ class ModuleBuilder:
     is_standalone: bool  # If so, it holds all its arrays' data, to be loaded without the Python.
     has_local_arrays: bool = False
     syncs_grid: bool = False
+    inlined: Collection[tree.FunctionInstance] = ()  # These are inlined before `bounds` runs.
     definitions: dict[str, str] = field(default_factory=dict)  # The IR of each symbol.
     file: str = ""  # The source file of the first function.
     arrays: dict[DeviceVariable, tuple[str, str]] = field(default_factory=dict)  # Name and symbol.
@@ -74,7 +77,8 @@ class ModuleBuilder:
         )
 
     def text(self) -> str:
-        flags = self.metadata('!{i32 2, !"Debug Info Version", i32 3}')
+        given = 'i32 2, !"Debug Info Version", i32 3', *self.backend.module_flags
+        flags = ", ".join(self.metadata(f"!{{{flag}}}") for flag in given)
         named = f"!llvm.dbg.cu = !{{{self._unit()}}}\n!llvm.module.flags = !{{{flags}}}"
         numbered = "\n".join(f"!{number} = {text}" for text, number in self._metadata.items())
         layout, triple = self.backend.machine().target_data, self.backend.triple
@@ -101,7 +105,3 @@ def generic(symbol: str, space: str) -> str:
 
 def ascii_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]|^[0-9]", lambda match: f"u{ord(match[0]):04x}", name)
-
-
-def quoted(data: bytes) -> str:
-    return '"' + re.sub(rb'[^ -~]|["\\]', lambda m: b"\\%02X" % m[0][0], data).decode() + '"'

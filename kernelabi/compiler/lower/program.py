@@ -44,10 +44,10 @@ def lower(
     variants = naming.variants(functions)
     for variant in variants:
         variant.symbol = kernels.get(variant.function) or module.symbol(variant.function.name)
-    small = _small(functions)
+    module.inlined = _small(functions)
     for variant in variants:
         with variant.function.source.reporting(variant.function.trail):
-            _function(module, variant, variant.function in small)
+            _function(module, variant)
     faults.define_support(module)
     return module.text()
 
@@ -63,7 +63,7 @@ def _small(functions: Sequence[tree.FunctionInstance]) -> Collection[tree.Functi
     return {function for function, size in sizes.items() if size <= _MAX_INLINED_NODES}
 
 
-def _function(module: ModuleBuilder, variant: Variant, is_small: bool) -> None:
+def _function(module: ModuleBuilder, variant: Variant) -> None:
     function = variant.function
     if function.is_kernel:
         _kernel(module, variant)
@@ -72,7 +72,7 @@ def _function(module: ModuleBuilder, variant: Variant, is_small: bool) -> None:
     else:
         out = Builder(module, variant)
         statements.body(out, statements.parameters(function))
-        statements.define(out, "alwaysinline " if is_small else "inlinehint ")
+        statements.define(out, "alwaysinline " if function in module.inlined else "inlinehint ")
         if function.is_exported:
             _export(module, variant)
 
@@ -80,12 +80,12 @@ def _function(module: ModuleBuilder, variant: Variant, is_small: bool) -> None:
 def _kernel(module: ModuleBuilder, variant: Variant) -> None:
     out, function = Builder(module, variant), variant.function
     declared: list[str] = []
+    faults.clear_flag(out)
     last = index_space.enter(out)
     arguments = [_receive(out, parameter.type, declared) for parameter in function.parameters]
     declared += last
     statements.body(out, arguments)
-    limit = function.options.max_threads
-    attributes = f'"{module.backend.max_threads_attribute}"="{limit}" ' if limit else ""
+    attributes = module.backend.kernel_attributes(function.options.max_threads)
     out.define(f"{module.backend.kernel_convention} void", declared, attributes)
 
 
@@ -93,9 +93,10 @@ def _receive(out: Builder, type: Type, declared: list[str]) -> Value:
     """Add a parameter's slots to `declared`, in the order of its `Kind`, and build its value."""
 
     def slot(llvm_type: str, attributes: str = "") -> Value:
-        name = f"%p{len(declared)}"
-        declared.append(f"{llvm_type} noundef {attributes} {name}")
-        return Value(llvm_type, name)
+        pointer = out.backend.struct_parameter if attributes else out.backend.pointer_parameter
+        given = Value(pointer if llvm_type == "ptr" else llvm_type, f"%p{len(declared)}")
+        declared.append(f"{given.type} noundef {attributes} {given.text}")
+        return out.cast("addrspacecast", given, llvm_type)
 
     def lengths(count: int) -> Iterator[Value]:
         return (slot("i64", _LENGTH) for _ in range(count))

@@ -24,6 +24,7 @@ def define(out: Builder, attributes: str = "") -> None:
     """Finish an internal function. An aggregate result is written through `RESULT`."""
     result = out.function.result
     given: list[Value | str] = [*parameters(out.function), *index_space.parameters(out.function)]
+    given += faults.flag(out)
     if is_aggregate(result):
         out.define("internal void", [RESULT, *given], attributes)
     else:

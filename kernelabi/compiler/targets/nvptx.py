@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
+from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
 from kernelabi.abi.tables import table
 from kernelabi.artifact import Format
 from kernelabi.compiler import emit
-from kernelabi.compiler.ir import FunctionWriter, Value, i32
+from kernelabi.compiler.ir import FunctionWriter, Value, i32, i64
 from kernelabi.compiler.targets import nvptx_grid
 from kernelabi.compiler.targets.protocol import Libraries, LoweredModule
 from kernelabi.errors import CompileError
@@ -30,7 +32,6 @@ _PLAIN = {  # These take their operands unchanged. Each has its result type and 
     "threadfence": ("void", "llvm.nvvm.membar.gl"),
     "warp_sync": ("void", "llvm.nvvm.bar.warp.sync"),
     "is_local": ("i1", "llvm.nvvm.isspacep.local"),
-    "printf": ("i32", "vprintf"),
     "exit": ("void", "llvm.nvvm.exit"),
 }
 _COLLECTIVE = re.compile(r"\b(bar|barrier|shfl|vote|match|redux)\.")
@@ -41,9 +42,12 @@ class Nvptx:
     triple = "nvptx64-nvidia-cuda"
     warp_size = 32
     kernel_convention = "ptx_kernel"
-    max_threads_attribute = "nvvm.maxntid"
+    module_flags: Sequence[str] = ()
     device_scope = "device"
-    max_parameter_bytes = 32764
+    pointer_parameter = struct_parameter = stack_pointer = "ptr"
+    unwinds_faults = False
+    links_cxx = True
+    max_stack_bytes = math.inf  # Only the driver knows.
     reserved_symbols = re.compile(r"_|WARP_SZ|vprintf|function_name|inlined_at|__nv.*")
 
     def resolve(self, target: Target) -> Target:
@@ -56,8 +60,8 @@ class Nvptx:
     def machine(self) -> llvm.TargetMachine:
         return _machine("sm_80")
 
-    def alloca(self, name: str, type: str, align: int) -> str:
-        return f"  {name} = alloca {type}, align {align}"
+    def kernel_attributes(self, max_threads: int | None) -> str:
+        return f'"nvvm.maxntid"="{max_threads}" ' if max_threads else ""
 
     def by_value(self, type: str, align: int) -> str:
         return f"byval({type}) align {align}"
@@ -90,6 +94,12 @@ class Nvptx:
                 return out.external("i32", symbol, flags="range(i32 0, 32) ")
         return out.external(*_PLAIN[name], *operands)
 
+    def printf(self, out: FunctionWriter, form: Value, fields: Sequence[Value]) -> Value:
+        arguments = out.allocate(out.label("%s"), f"[{max(len(fields), 1)} x i64]", 8, "ptr")
+        for number, field in enumerate(fields):
+            out.store(field, out.offset(arguments, i64(8 * number)), 8)
+        return out.external("i32", "vprintf", form, arguments)
+
     def float_to_integer(self, out: FunctionWriter, value: Value, to: NumberType) -> Value:
         integer = "u" * (not to.is_signed) + ("ll" if to.size == 8 else "i")
         return out.external(f"i{to.bits}", f"llvm.nvvm.{value.type[0]}2{integer}.rz", value)
@@ -101,15 +111,15 @@ class Nvptx:
         code = link.extract(function.library.ptx(), [function.prototype.symbol])
         return bool(_COLLECTIVE.search(code))
 
-    def maths_version(self) -> str:
-        return libdevice.stamp()
+    def tools_version(self, module: LoweredModule, target: Target) -> str:
+        return libdevice.stamp() if module.maths else ""
 
     def build(self, module: LoweredModule, target: Target, libraries: Libraries) -> bytes:
         with emit.lock:
             machine = _machine(target.arch)
-            maths = libdevice.bitcodes(module.maths, machine)
-            with emit.optimised(module.ir, maths, machine) as optimised:
-                text = str(machine.emit_assembly(optimised))
+            maths, unwinds = libdevice.bitcodes(module.maths, machine), self.unwinds_faults
+            with emit.optimised(module.ir, maths, [*maths.values()], machine, unwinds) as ready:
+                text = str(machine.emit_assembly(ready))
         for linked, code in libraries.items():
             text = link.link(text, code, linked.functions, linked.suffix)
         return table.embed(text, module.signatures, module.variables, module.seed).encode()

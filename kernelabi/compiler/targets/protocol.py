@@ -61,9 +61,15 @@ class Backend(Protocol):
     triple: str
     warp_size: int
     kernel_convention: str  # LLVM's calling convention for a kernel.
-    max_threads_attribute: str
+    module_flags: Sequence[str]
     device_scope: str  # The `syncscope` that covers all threads of a device.
-    max_parameter_bytes: int
+    # These are LLVM's types for a kernel's pointer, a kernel's struct, and a stack slot's address.
+    pointer_parameter: str
+    struct_parameter: str
+    stack_pointer: str
+    unwinds_faults: bool  # If so, "exit" ends the whole warp, and a thread that faults must return.
+    links_cxx: bool  # Whether C++ functions can be called, and Python functions exported.
+    max_stack_bytes: float
     reserved_symbols: re.Pattern[str]
 
     def resolve(self, target: Target) -> Target:
@@ -72,18 +78,21 @@ class Backend(Protocol):
     def machine(self) -> llvm.TargetMachine:
         """Return a machine for any architecture, from which to read the data layout."""
 
-    def alloca(self, name: str, type: str, align: int) -> str:
-        """Return IR that allocates a stack slot, and defines `name` as a generic pointer to it."""
+    def kernel_attributes(self, max_threads: int | None) -> str:
+        """Return a kernel's attributes, each followed by a space."""
 
     def by_value(self, type: str, align: int) -> str:
         """Return the attributes of a pointer parameter that passes a struct by value."""
 
     def intrinsic(self, out: FunctionWriter, name: str, *operands: Value) -> Value:
-        """Lower a thread's operation from the tree, or "rsqrt", "is_local", "printf" or "exit".
+        """Lower a thread's operation from the tree, or "rsqrt", "is_local" or "exit".
 
         In a module that has "grid_sync", a failed check does "leave_grid" before it exits, which
         must keep the other blocks from waiting for this thread for ever.
         """
+
+    def printf(self, out: FunctionWriter, form: Value, fields: Sequence[Value]) -> Value:
+        """Print as C does. Each field is an i64, a double or the address of a string."""
 
     def float_to_integer(self, out: FunctionWriter, value: Value, to: NumberType) -> Value:
         """Truncate an f32 or f64 to an integer of 32 or 64 bits, saturating at its limits."""
@@ -94,8 +103,8 @@ class Backend(Protocol):
     def is_collective(self, function: Extern) -> bool:
         """Return whether a C++ function has a barrier or a warp operation."""
 
-    def maths_version(self) -> str:
-        """Identify the maths library, for a cache key."""
+    def tools_version(self, module: LoweredModule, target: Target) -> str:
+        """Identify the vendor's libraries and tools that `build` will use, for a cache key."""
 
     def build(self, module: LoweredModule, target: Target, libraries: Libraries) -> bytes:
         """Generate the module's code, link it, and embed its tables."""

@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, cast, overload
 
 from kernelabi import locks
 from kernelabi.abi import verdict
+from kernelabi.artifact import Artifact
+from kernelabi.binaries.files import Binary
 from kernelabi.compiler.options import KernelOptions
 from kernelabi.errors import CompileError
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import importable_name
 from kernelabi.lang.typesystem.types import Type
 from kernelabi.nvidia import lints as linting
-from kernelabi.runtime.device import Device, default_target
+from kernelabi.runtime.device import Device, default_ptx_target, default_target
 from kernelabi.runtime.image import Entry, Image
 from kernelabi.runtime.launch.kernel import Kernel
 from kernelabi.runtime.modules import linking, specialization
@@ -28,6 +30,7 @@ from kernelabi.target import Target
 if TYPE_CHECKING:
     from kernelabi.compiler.parse import ParsedFunction
     from kernelabi.compiler.pipeline import CheckedModule, KernelInstance
+    from kernelabi.compiler.targets.protocol import Backend
 
 P = ParamSpec("P")
 
@@ -76,6 +79,7 @@ class PythonKernel(Kernel[P]):
         self._generic = generic
         self._substitution = substitution
         self._subject = f"Kernel `{self.name}`"
+        self._units: dict[Backend, CheckedModule] = {}
         self._entries: dict[Target, Entry] = {}
 
     @property
@@ -85,21 +89,22 @@ class PythonKernel(Kernel[P]):
     @property
     def ptx(self) -> str:
         """The PTX, with the initial data of all its arrays. Launches load large ones separately."""
-        if all(array._is_embedded for array in self._unit.arrays.values()):
-            return super().ptx
-        return build([self], default_target())
+        target = default_ptx_target()
+        if all(array._is_embedded for array in self._unit(target).arrays.values()):
+            return self._entry_for(target).image.ptx
+        return build([self], target)
 
     @property
     def typed_tree(self) -> str:
         """The kernel and its functions as they were checked, with each type and conversion."""
         from kernelabi.compiler import printing
 
-        return printing.show(self._unit.functions)
+        return printing.show(self._unit(default_target()).functions)
 
     @property
     def llvm_ir(self) -> str:
         """The LLVM IR before it is optimised."""
-        return self._unit.ir
+        return self._unit(default_target()).ir
 
     def specialize(self, /, *choices: object, **named: object) -> PythonKernel[P]:
         """The kernel for these types, in the order of their TypeVars, and these constants."""
@@ -134,15 +139,19 @@ class PythonKernel(Kernel[P]):
             arguments,
         )
 
-    @functools.cached_property
     @locks.without_forks()
-    def _unit(self) -> CheckedModule:
+    def _unit(self, target: Target) -> CheckedModule:
         from kernelabi.compiler.pipeline import compile_kernels
+        from kernelabi.compiler.targets import backend_for
 
-        try:
-            return compile_kernels([self._compile_request()])
-        except CompileError as error:  # the compiler's own frames would only bury the message
-            raise error.with_traceback(None) from error.__cause__
+        with self._generic.lock:
+            if (backend := backend_for(target)) not in self._units:
+                try:
+                    unit = compile_kernels([self._compile_request()], backend=backend)
+                except CompileError as error:  # the compiler's frames would only bury the message
+                    raise error.with_traceback(None) from error.__cause__
+                self._units[backend] = unit
+            return self._units[backend]
 
     def _entry(self, arguments: Sequence[object] | None, device: Device | None) -> Entry:
         generic = self._generic
@@ -154,13 +163,17 @@ class PythonKernel(Kernel[P]):
                 self._subject, generic.declared, self._substitution, arguments
             )
             return generic.kernel(substitution)._entry(arguments, device)
-        target = device._backend.target if device else default_target()
+        return self._entry_for(device._backend.target if device else default_target())
+
+    def _entry_for(self, target: Target) -> Entry:
+        generic = self._generic
         with generic.lock:
             if target not in self._entries:
-                ptx = self._unit.compile(target).text
-                if generic.lints:
-                    linting.enforce(ptx, generic.lints)
-                image = Image(ptx, linking.preparation(self._unit))
+                unit = self._unit(target)
+                code = image_code(unit.compile(target), self._subject)
+                if generic.lints and isinstance(code, str):  # They report what ptxas finds.
+                    linting.enforce(code, generic.lints)
+                image = Image(code, linking.preparation(unit))
                 (signature,) = image.tables.signatures.values()
                 self._entries[target] = Entry(image, signature)
             return self._entries[target]
@@ -211,8 +224,19 @@ def kernel(
 
 
 def build(kernels: Iterable[PythonKernel[...]], target: Target) -> str:
-    """One PTX with the kernels and their arrays' data. It needs no device, and runs no lint."""
+    """What `standalone` gives for an NVIDIA target, as text."""
+    return standalone(kernels, target).text
+
+
+def standalone(kernels: Iterable[PythonKernel[...]], target: Target) -> Artifact:
+    """One module with the kernels and their arrays' data. It needs no device, and runs no lint."""
     from kernelabi.compiler.pipeline import compile_kernels
+    from kernelabi.compiler.targets import backend_for
 
     requests = [each._compile_request() for each in kernels]
-    return compile_kernels(requests, is_standalone=True).compile(target).text
+    unit = compile_kernels(requests, is_standalone=True, backend=backend_for(target))
+    return unit.compile(target)
+
+
+def image_code(artifact: Artifact, name: str) -> str | Binary:
+    return artifact.text if artifact.format == "ptx" else Binary(name, (artifact,))
