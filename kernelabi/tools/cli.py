@@ -144,7 +144,7 @@ def inspect(project: Project, types: Sequence[str], format: str, file: Path | No
 @lint_options
 @on_project
 def build(project: Project, file: Path | None) -> int:
-    """Compile C++ or Python to PTX with its tables, or to a .cubin or a .fatbin.
+    """Compile C++ or Python to PTX with its tables, or to a .cubin, a .fatbin or a .hsaco.
 
     Module.load opens the result, and launches it without the sources. A fatbin takes several
     --arch. A denied lint stops it.

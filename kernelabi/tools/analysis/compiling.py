@@ -36,7 +36,7 @@ def ptx_of(request: AnalysisRequest) -> str:
     if is_python(source):
         from kernelabi.tools.analysis import python_modules
 
-        return python_modules.ptx_of(request)
+        return python_modules.code_of(request).text
     if source.language != "cuda":
         return _NO_KERNELS
     return source.text if is_ptx(source) else cxx.build(source, request.kernels).ptx

@@ -18,10 +18,11 @@ from typing import Any
 
 from kernelabi import findings
 from kernelabi.abi.signature import VariableDeclaration
-from kernelabi.abi.tables import table
+from kernelabi.artifact import Artifact
 from kernelabi.errors import AbiError, AbiWarning, Error
 from kernelabi.findings import Failure, Finding
 from kernelabi.project.levels import Levels
+from kernelabi.runtime.image import Image
 from kernelabi.runtime.modules import python_kernel
 from kernelabi.runtime.modules.module import Module, ModuleKernel
 from kernelabi.runtime.modules.python_kernel import PythonKernel
@@ -62,13 +63,14 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
                 found += _unspecialised(kernel)
                 continue
             try:
-                ptx = python_kernel.build([kernel], Target.named(request.source.arch))
+                artifact = python_kernel.standalone([kernel], Target.named(request.source.arch))
             except Error as error:
                 found.append(hosts.finding_of(error, file))
                 is_whole = False
                 continue
-            found += _lints(ptx, request.lints, _place(kernel), kernel._generic.lints)
-            tables = table.read(ptx)
+            if artifact.format == "ptx":
+                found += _lints(artifact.text, request.lints, _place(kernel), kernel._generic.lints)
+            tables = Image(python_kernel.image_code(artifact, kernel.name)).tables
             signatures += tables.signatures.values()
             variables += tables.variables.values()
     return FileAnalysis(
@@ -76,7 +78,7 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
     )
 
 
-def ptx_of(request: AnalysisRequest) -> str:
+def code_of(request: AnalysisRequest) -> Artifact:
     """Compiles the module's Python kernels. A generic one needs a named specialisation."""
     with hosts.importing(request.python_path):
         kernels = _python_kernels(vars(hosts.load(request.source.file)).values())
@@ -86,7 +88,7 @@ def ptx_of(request: AnalysisRequest) -> str:
                 raise Failure(_how_to_specialise(kernel), *_place(kernel))
         if not kernels:
             raise Failure("It has no @kernel function.", request.source.path)
-        return python_kernel.build(
+        return python_kernel.standalone(
             [k for k in kernels if not k._undecided], Target.named(request.source.arch)
         )
 

@@ -1,4 +1,4 @@
-"""`build` writes one source as PTX, a cubin or a fatbin, depending on the output's suffix."""
+"""`build` writes one source as PTX, a cubin, a fatbin or a code object, by the output's suffix."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from kernelabi import ptx
 from kernelabi.artifact import Artifact
 from kernelabi.binaries import files, tables
 from kernelabi.findings import Failure, exit_status, shown
-from kernelabi.project.files import Project, is_binary, is_ptx
+from kernelabi.project.files import Project, is_binary, is_ptx, is_python
+from kernelabi.target import Target
 from kernelabi.tools.analysis import compiling, file_analysis
 from kernelabi.tools.analysis.model import AnalysisRequest
 from kernelabi.tools.reports import output, rendering
@@ -22,6 +23,11 @@ def build(project: Project, file: Path | None) -> int:
     if is_binary(first.source):
         raise Failure("It is a binary already. Build from C++, Python or PTX.", first.source.path)
     is_machine_code = file is not None and file.suffix.lower() in files.SUFFIXES
+    if not is_machine_code and Target.named(first.source.arch).vendor == "amd":
+        raise Failure(
+            f"Code for {first.source.arch} has no PTX. Name a code object to write, as in "
+            f"`-o {first.source.file.stem}.hsaco`."
+        )
     sources = project.sources(project.files[0]) if is_machine_code else [first.source]
     requests = [replace(first, source=s) for s in sources if s.command == first.source.command]
     analyses = file_analysis.run([replace(request, lints=project.levels) for request in requests])
@@ -44,6 +50,10 @@ def build(project: Project, file: Path | None) -> int:
 
 
 def _compiled(request: AnalysisRequest) -> Artifact:
+    if is_python(request.source):
+        from kernelabi.tools.analysis import python_modules
+
+        return python_modules.code_of(request)
     text = compiling.ptx_of(request)
     module = ptx.parse(text)
     if not module.entries:
