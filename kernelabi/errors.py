@@ -31,7 +31,7 @@ class TableError(Error):
 
 
 class BinaryError(TableError):
-    """A cubin, a fatbin or a library is damaged, too large, or of a kind that cannot be read."""
+    """A GPU's binary or a library is damaged, too large, or of a kind that cannot be read."""
 
 
 class CompileError(Error):

@@ -1,8 +1,8 @@
 """AMD's architectures, tools and code objects.
 
-targets            the names of architectures, and which code a GPU can run
-code_object        the binary format
-rocm               finds ROCm's files
-device_libraries   the bitcode that Python kernels call
-generator, linker  turn bitcode into a code object
+targets              the names of architectures, and which code a GPU can run
+code_object, bundle  the binary formats
+rocm                 finds ROCm's files
+device_libraries     the bitcode that Python kernels call
+generator, linker    turn bitcode into a code object
 """

@@ -1,7 +1,7 @@
 """Reads the layout tables of each artifact in a binary, checks them and merges them.
 
 In PTX, comments (canaries) tie a table to its kernel. Machine code has no comments, so there a
-table is matched by name, and checked against the cubin's record of each parameter's offset and
+table is matched by name, and checked against the code's own record of each parameter's offset and
 size.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kernelabi.abi.kinds import BYTES, Parameter, UnverifiedKind
@@ -23,8 +23,9 @@ from kernelabi.abi.signature import (
     sizes_of,
     slots_of,
 )
-from kernelabi.abi.tables import table
+from kernelabi.abi.tables import placement, table
 from kernelabi.abi.tables.table import Tables
+from kernelabi.amd.code_object import CodeObject
 from kernelabi.artifact import Artifact
 from kernelabi.binaries.files import Binary
 from kernelabi.dwarf import escapes, symbols
@@ -47,8 +48,13 @@ def read(binary: Binary, with_debug_information: bool = False) -> Tables:
 
 def of_artifact(artifact: Artifact, name: str, with_debug_information: bool = False) -> Tables:
     try:
-        is_ptx = artifact.format == "ptx"
-        tables = _of_ptx(artifact.text) if is_ptx else _of_cubin(Cubin(artifact.data, name))
+        match artifact.format:
+            case "ptx":
+                tables = _of_ptx(artifact.text)
+            case "cubin":
+                tables = _of_cubin(Cubin(artifact.data, name))
+            case "hsaco":
+                tables = _of_code_object(CodeObject(artifact.data, name))
     except BinaryError:
         raise
     except TableError as error:
@@ -133,24 +139,65 @@ def _of_cubin(cubin: Cubin) -> Tables:
         for entry, cost in cubin.entries.items()
     }
     storage = {n: Storage(str(cubin.space(v)), v.size) for n, v in cubin.variables.items()}
-    signatures, variables = {}, {}
-    for name, symbol in cubin.variables.items():
+    signatures, variables = _opened(
+        cubin.variables, lambda n: cubin.initial_value(cubin.variables[n])
+    )
+    for entry, signature in signatures.items():
+        if entry not in entries or not _fits(signature, cubin.entries[entry].parameters):
+            raise _unpaired(signature)
+    clusters = {entry: cluster_of(*cubin.cluster(entry)) for entry in entries}
+    return _paired(Declarations(cubin.target, entries, storage, clusters), signatures, variables)
+
+
+def _of_code_object(code: CodeObject) -> Tables:
+    entries = {
+        entry: _untyped_signature(
+            entry, list(map(placement.bytes_of, kernel.arguments)), placement.limits_of(kernel)
+        )
+        for entry, kernel in code.kernels.items()
+    }
+    signatures, variables = _opened(code.variables, lambda n: code.initial_value(code.variables[n]))
+    for entry, signature in signatures.items():
+        if entry not in entries or not placement.fits(signature, code.kernels[entry].arguments):
+            raise _unpaired(signature)
+    # Both kinds of variable are in the same memory here, so only a table tells them apart.
+    spaces = {variable.symbol: variable.space for variable in variables}
+    storage = {n: Storage(spaces.get(n, "global"), v.size) for n, v in code.variables.items()}
+    clusters = dict.fromkeys(entries, cluster_of(None, False, False))
+    declared = Declarations(code.target + code.features, entries, storage, clusters)
+    return _paired(declared, signatures, variables)
+
+
+def _opened(
+    names: Iterable[str], contents: Callable[[str], bytes]
+) -> tuple[dict[str, Signature], list[VariableDeclaration]]:
+    """Decodes the tables that are among the variables of machine code."""
+    signatures, variables = {}, []
+    for name in names:
         if name.startswith(table.TABLE_PREFIX):
             entry = name.removeprefix(table.TABLE_PREFIX)
-            signature = signatures[entry] = table.open_signature(entry, cubin.initial_value(symbol))
-            if entry not in entries or not _fits(signature, cubin.entries[entry].parameters):
-                raise TableError(
-                    f"It has no kernel with the parameters that a table describes, {signature}. "
-                    f"{table.REBUILD}"
-                )
+            signatures[entry] = table.open_signature(entry, contents(name))
         elif name.startswith(table.VARIABLE_PREFIX):
             owner = name.removeprefix(table.VARIABLE_PREFIX)
-            variable = table.open_variable(owner, cubin.initial_value(symbol))
-            if storage.get(owner) != (variable.space, variable.layout.size):
-                raise TableError(f"Variable `{owner}` is not as its table says. {table.REBUILD}")
-            variables[variable.name] = variable
-    clusters = {entry: cluster_of(*cubin.cluster(entry)) for entry in entries}
-    return Tables(Declarations(cubin.target, entries, storage, clusters), signatures, variables)
+            variables.append(table.open_variable(owner, contents(name)))
+    return signatures, variables
+
+
+def _paired(
+    declared: Declarations,
+    signatures: Mapping[str, Signature],
+    variables: Sequence[VariableDeclaration],
+) -> Tables:
+    for each in variables:
+        if declared.variables.get(each.symbol) != (each.space, each.layout.size):
+            raise TableError(f"Variable `{each.symbol}` is not as its table says. {table.REBUILD}")
+    return Tables(declared, signatures, {each.name: each for each in variables})
+
+
+def _unpaired(signature: Signature) -> TableError:
+    return TableError(
+        f"It has no kernel with the parameters that a table describes, {signature}. {table.REBUILD}"
+    )
 
 
 def _fits(signature: Signature, placements: Sequence[Placement]) -> bool:

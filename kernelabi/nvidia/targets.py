@@ -74,7 +74,8 @@ def runs_on(gpu: str, target: str, is_machine_code: bool) -> bool:
 
 def best(gpu: str, artifacts: Iterable[Artifact]) -> Artifact | None:
     """Chooses an artifact as the driver does: machine code before PTX, then the newest."""
-    usable = (each for each in artifacts if runs_on(gpu, each.target.arch, each.format == "cubin"))
+    ours = (each for each in artifacts if each.target.vendor == "nvidia")
+    usable = (each for each in ours if runs_on(gpu, each.target.arch, each.format == "cubin"))
     return max(
         usable, key=lambda each: (each.format == "cubin", parse(each.target.arch)), default=None
     )

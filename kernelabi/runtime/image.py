@@ -53,6 +53,10 @@ class Image:
         if isinstance(self.code, str):
             return self.code
         if self.code.ptx is None:
+            if self._is_amds:
+                raise UnsupportedError(
+                    f"{self.code.name} is code for AMD's GPUs, which has no PTX."
+                )
             raise UnsupportedError(f"{self.code.name} holds only machine code. {_WITH_PTX}")
         return self.code.ptx.text
 
@@ -91,12 +95,25 @@ class Image:
             return device.load(Artifact.of_ptx(self.code, self.tables.module.target)), self.tables
         name, artifacts = self.code
         if (chosen := device.choose(artifacts)) is None:
-            fix = f"Build it with --arch {device.target}." if self.has_ptx else _WITH_PTX
             raise UnsupportedError(
                 f"{name} holds {' and '.join(map(str, artifacts))}, which the device "
-                f"{device.name} cannot run. {fix}"
+                f"{device.name} cannot run. {self._how_to_run_on(device)}"
             )
         return device.load(chosen), binary_tables.of_artifact(chosen, name)
+
+    @property
+    def _is_amds(self) -> bool:
+        return isinstance(self.code, Binary) and self.code.artifacts[0].target.vendor == "amd"
+
+    def _how_to_run_on(self, device: protocol.Device) -> str:
+        if self._is_amds and device.target.vendor != "amd":
+            return (
+                'Launch it on an AMD GPU, such as ka.device("hip:0"), or build it with --arch '
+                f"{device.target}. `kernel.check` verifies arguments with no device."
+            )
+        if self.has_ptx or device.target.vendor == "amd":
+            return f"Build it with --arch {device.target}."
+        return _WITH_PTX
 
 
 class Entry:

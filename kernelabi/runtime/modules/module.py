@@ -99,7 +99,7 @@ class Module:
         allow_unverified: bool = False,
         link: Sequence[Callable[..., object]] = (),
     ) -> Module:
-        """Open a `.ptx` file, a cubin or a fatbin, or compile any other file as CUDA C++."""
+        """Open PTX, a cubin, a fatbin or a code object, or compile any other file as C++."""
         file = Path(path)
         if files.is_binary(file):
             return cls(files.load(file, os.fspath(path)), allow_unverified=allow_unverified)
@@ -133,7 +133,7 @@ class Module:
         return self._first.image
 
     def save(self, path: StrPath) -> None:
-        """Write the PTX, or a `.cubin` or `.fatbin`, with the templates instantiated so far."""
+        """Write the PTX, a `.cubin`, a `.fatbin` or a `.hsaco`, with the templates used so far."""
         if Path(path).suffix.lower() in _SOURCE_SUFFIXES:
             raise UnsupportedError(f"`save` writes PTX, not source. Name it {Path(path).stem}.ptx.")
         if Path(path).suffix.lower() in files.SUFFIXES:

@@ -1,4 +1,4 @@
-"""Collects the kernels, variables and C functions of a cubin, a fatbin or a shared library.
+"""Collects the kernels, variables and C functions of a GPU's binary or a shared library.
 
 A kernel is described by its table, or else by DWARF, or else by the sizes of its parameters. A
 library's C functions are described by its DWARF. Anything that stays unknown gets a warning.
@@ -15,14 +15,15 @@ from typing import Literal
 from kernelabi.abi import kinds
 from kernelabi.abi.signature import Declarations, Signature, VariableDeclaration, sizes_of
 from kernelabi.abi.tables.table import Tables
-from kernelabi.binaries import files, tables
+from kernelabi.binaries import costs, files, tables
 from kernelabi.binaries.files import Binary
 from kernelabi.dwarf import symbols
 from kernelabi.dwarf.functions import CFunction, parameter_names
 from kernelabi.dwarf.library import Library
 from kernelabi.findings import Failure, Finding, counted, shown
 from kernelabi.nvidia import targets
-from kernelabi.nvidia.cubin import Cubin, Resources
+from kernelabi.nvidia.cubin import Resources
+from kernelabi.target import Target
 from kernelabi.tools.lockfile import interface
 from typelayout import Layout, Opaque
 
@@ -45,7 +46,7 @@ class Contents:
     @property
     def tables(self) -> Tables:
         """The contents as tables, with a signature for every kernel, even a partial one."""
-        target = ", ".join(sorted(self.architectures, key=targets.parse)) or "host"
+        target = ", ".join(sorted(sorted(self.architectures), key=targets.parse)) or "host"
         return Tables(Declarations(target, self.kernels, {}, {}), self.kernels, self.variables)
 
     @property
@@ -65,19 +66,19 @@ class Contents:
     def add(self, binary: Binary) -> None:
         if not binary.artifacts:
             self.remarks.append(
-                "Some of its device code is neither PTX nor a cubin, and is unread."
+                "Some of its device code is neither PTX nor machine code, and is unread."
             )
             return
         each = [tables.of_artifact(a, binary.name, True) for a in binary.artifacts]
         for sentence in tables.disagreements(binary, each):
             self.remarks.append(f"{sentence} Only the latter is described.")
         found, first = tables.merged(each), binary.artifacts[0]
-        costs = Cubin(first.data, binary.name).entries if first.format == "cubin" else {}
+        used = {} if first.format == "ptx" else costs.of_artifact(first, binary.name)
         self.architectures.update(artifact.target.arch for artifact in binary.artifacts)
         for entry in found.module.entries:
             if not symbols.is_library_kernel(entry):
                 key = self._add_kernel(self._completed(found.signature(entry)))
-                self.costs.update({key: costs[entry]} if entry in costs else {})
+                self.costs.update({key: used[entry]} if entry in used else {})
         for variable in (*found.variables.values(), *_by_size(found)):
             self.variables.setdefault(variable.name, variable)
 
@@ -110,9 +111,11 @@ class Contents:
 
     def _unknowns(self) -> Iterator[str]:
         if bare := [kernel.name for kernel in self.kernels.values() if _has_only_sizes(kernel)]:
+            is_amds = any(Target.named(arch).vendor == "amd" for arch in self.architectures)
+            debug = "hipcc -g" if is_amds else "nvcc -g or -G"
             yield (
                 f"Only the sizes of parameters are known for {_some('kernel', bare)}. For their "
-                "types, build with `kernelabi build` or with nvcc -g or -G."
+                f"types, build with `kernelabi build` or with {debug}."
             )
         if named := [name for name, function in self.functions.items() if function is None]:
             yield f"It has no debug information for {_some('function', named)}. {_ADD_DEBUG}"
@@ -143,7 +146,11 @@ def read(path: Path) -> Contents:
 def _c_functions(library: Library, kernels: Mapping[str, Signature]) -> dict[str, CFunction | None]:
     """Lists the exports, except C++ functions, nvcc's launch stubs and the linker's symbols."""
     names = sorted(library.exported - kernels.keys())
-    found = {n: library.function(n) for n in names if not n.startswith(("_Z", "__cuda"))}
+    found = {
+        n: library.function(n)
+        for n in names
+        if not n.startswith(("_Z", "__cuda", "__device_stub__"))
+    }
     return {name: each for name, each in found.items() if each or not name.startswith("_")}
 
 

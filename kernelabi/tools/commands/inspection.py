@@ -20,6 +20,7 @@ from kernelabi import cxx
 from kernelabi.abi import kinds
 from kernelabi.abi.signature import Signature, VariableDeclaration
 from kernelabi.abi.tables import table
+from kernelabi.binaries import costs
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.dwarf.functions import CFunction, CParameter
 from kernelabi.dwarf.scalars import VECTOR_PREFIX
@@ -71,13 +72,13 @@ def describe(project: Project, request: AnalysisRequest, asked: Sequence[Pair]) 
         answers = compiling.look_up(source, tables, [pair.device for pair in asked])
         return Report(file, arch, {}, {}, [], _all_asked(project, asked, answers))
     try:
-        costs = assemble(ptx, arch).entries if tables.signatures else {}
+        used = assemble(ptx, arch).entries if tables.signatures else {}
     except CompileError:
-        costs = {}
+        used = {}
     signatures, variables = tables.signatures.values(), list(tables.variables.values())
     declared = {} if is_ptx(source) or is_python(source) else cxx.declared_types(source)
     types = _types(interface.of(signatures, variables, declared))
-    return Report(file, arch, interface.by_name(signatures), costs, variables, types)
+    return Report(file, arch, interface.by_name(signatures), used, variables, types)
 
 
 def _of_binary(project: Project, path: Path, asked: Sequence[Pair]) -> Report:
@@ -243,14 +244,20 @@ def _facts(report: Report, signature: Signature) -> Iterator[str]:
     if signature.limits.cooperative:
         yield "needs a cooperative launch"
     if cost := report.costs.get(signature.entry):
-        stack = f"at least {cost.stack_bytes}" if cost.dynamic_stack else cost.stack_bytes
-        spills = f", {cost.spill_stores} bytes spilled" if cost.spill_stores else ""
-        yield (
-            f"{counted(cost.registers, 'register')}, {cost.shared_bytes} bytes of shared memory, "
-            f"{stack} bytes of local memory{spills}"
-        )
+        yield _usage(cost)
     else:
         yield "registers and memory are not known: there is no linked machine code"
+
+
+def _usage(cost: Resources) -> str:
+    stack = f"at least {cost.stack_bytes}" if cost.dynamic_stack else cost.stack_bytes
+    memory = f"{cost.shared_bytes} bytes of shared memory, {stack} bytes of local memory"
+    if not isinstance(cost, costs.AmdResources):
+        spills = f", {cost.spill_stores} bytes spilled" if cost.spill_stores else ""
+        return f"{counted(cost.registers, 'register')}, {memory}{spills}"
+    spilled = cost.spilled_registers, cost.spilled_scalar_registers
+    spills = ", {} vector and {} scalar registers spilled".format(*spilled) * any(spilled)
+    return f"{cost.registers} vector and {cost.scalar_registers} scalar registers, {memory}{spills}"
 
 
 def _functions(report: Report) -> list[str]:
