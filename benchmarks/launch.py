@@ -117,6 +117,23 @@ def ours_from_python(arrays):
     return lambda: saxpy[4, 256](2.0, a, b), lambda: step[4, 256](settings, a, b, c, d)
 
 
+def ours_over_a_shape(arrays):
+    plane = ka.MutSlice2D[ka.f32]
+
+    @ka.kernel
+    def saxpy(a: ka.f32, x: plane, y: plane) -> None:
+        y[ka.index(2)] += a * x[ka.index(2)]
+
+    @ka.kernel
+    def step(p: Params, a: plane, b: plane, c: plane, d: plane) -> None:
+        i = ka.index(2)
+        c[i] = a[i] * p.dt + b[i] * p.damping + d[i]
+
+    params, (a, b, c, d) = Params(0.1, 0.9, 3, N), (x.reshape((4, -1)) for x in arrays)
+    shape = a.shape
+    return lambda: saxpy.forall(shape)(2.0, a, b), lambda: step.forall(shape)(params, a, b, c, d)
+
+
 def cuda_core(module, arrays):
     from cuda import core
 
@@ -224,6 +241,7 @@ def main(on_gpu):
         "cuda.core, unchecked": cuda_core(module(), arrays),
         **targeted,
         "kernelabi, forall": ours_forall(module(), arrays, params),
+        "kernelabi, forall over a 2-D shape": ours_over_a_shape(arrays),
         "kernelabi, CUDA Array Interface": ours(module(), [*map(Foreign, arrays)], params),
         "kernelabi, a DLPack capsule": ours(module(), [*map(ByDLPack, arrays)], params),
         "kernelabi, Python path": ours_in_python(module(), arrays, params),
