@@ -152,9 +152,14 @@ def _signature(
     nodes = list(tree.walk(*(function.body for function in functions)))
     is_collective = any(map(tree.is_collective, nodes))
     is_collective |= any(backend.is_collective(f.extern) for f in functions if f.extern)
-    axes = options.grid_ndim, options.block_ndim
-    needs = is_collective, kernel.index_ndim or None, any(map(tree.is_grid_sync, nodes))
-    limits = LaunchLimits(options.max_threads, None, *axes, *needs)
+    limits = LaunchLimits(
+        options.max_threads,
+        grid_ndim=options.grid_ndim,
+        block_ndim=options.block_ndim,
+        collective=is_collective,
+        index_ndim=kernel.index_ndim or None,
+        cooperative=any(map(tree.is_grid_sync, nodes)),
+    )
     return Signature(name, entry, parameters, limits)
 
 

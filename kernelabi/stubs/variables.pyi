@@ -11,15 +11,17 @@ from typing_extensions import TypeVar
 
 from kernelabi.runtime.device import Device
 from kernelabi.stubs import scalars
-from kernelabi.stubs.parameters import MutSlice, MutSlice2D, Slice, Slice2D
+from kernelabi.stubs.parameters import MutSlice, MutSlice2D, MutSlice3D, Slice, Slice2D, Slice3D
 
 _T = TypeVar("_T")
 _Row = TypeVar("_Row")
 _Plane = TypeVar("_Plane")
+_Volume = TypeVar("_Volume")
 _Array = TypeVar("_Array", default=Any, covariant=True)
 _1D: TypeAlias = np.ndarray[tuple[int], np.dtype[np.generic]]
 _2D: TypeAlias = np.ndarray[tuple[int, int], np.dtype[np.generic]]
 _3D: TypeAlias = np.ndarray[tuple[int, int, int], np.dtype[np.generic]]
+_4D: TypeAlias = np.ndarray[tuple[int, int, int, int], np.dtype[np.generic]]
 _Key: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 
 # Given a plain NDArray as context, mypy would fit any `np.array(...)` to the first overload.
@@ -38,25 +40,35 @@ _F16 = TypeVar("_F16", bound=npt.NDArray[np.float16])
 _F32 = TypeVar("_F32", bound=npt.NDArray[np.float32])
 _F64 = TypeVar("_F64", bound=npt.NDArray[np.float64])
 
-class _Variable(Slice[_T], Generic[_T, _Row, _Plane, _Array]):
+class _Variable(Slice[_T], Generic[_T, _Row, _Plane, _Volume, _Array]):
     """An array whose type does not say how many axes it has is taken to have one."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
     @overload
-    def __iter__(self: _Variable[_T, _Row, _Plane, _1D]) -> Iterator[_T]: ...
+    def __iter__(self: _Variable[_T, _Row, _Plane, _Volume, _1D]) -> Iterator[_T]: ...
     @overload
-    def __iter__(self: _Variable[_T, _Row, _Plane, _2D]) -> Iterator[_Row]: ...
+    def __iter__(self: _Variable[_T, _Row, _Plane, _Volume, _2D]) -> Iterator[_Row]: ...
     @overload
-    def __iter__(self: _Variable[_T, _Row, _Plane, _3D]) -> Iterator[_Plane]: ...
+    def __iter__(self: _Variable[_T, _Row, _Plane, _Volume, _3D]) -> Iterator[_Plane]: ...
+    @overload
+    def __iter__(self: _Variable[_T, _Row, _Plane, _Volume, _4D]) -> Iterator[_Volume]: ...
     @overload
     def __iter__(self) -> Iterator[_T]: ...
     @overload
-    def __getitem__(self: _Variable[_T, _Row, _Plane, _1D], index: _Key, /) -> _T: ...
+    def __getitem__(self: _Variable[_T, _Row, _Plane, _Volume, _1D], index: _Key, /) -> _T: ...
     @overload
-    def __getitem__(self: _Variable[_T, _Row, _Plane, _2D], index: SupportsIndex, /) -> _Row: ...
+    def __getitem__(
+        self: _Variable[_T, _Row, _Plane, _Volume, _2D], index: SupportsIndex, /
+    ) -> _Row: ...
     @overload
-    def __getitem__(self: _Variable[_T, _Row, _Plane, _3D], index: SupportsIndex, /) -> _Plane: ...
+    def __getitem__(
+        self: _Variable[_T, _Row, _Plane, _Volume, _3D], index: SupportsIndex, /
+    ) -> _Plane: ...
+    @overload
+    def __getitem__(
+        self: _Variable[_T, _Row, _Plane, _Volume, _4D], index: SupportsIndex, /
+    ) -> _Volume: ...
     @overload
     def __getitem__(self, index: _Key, /) -> _T: ...
     @overload
@@ -67,7 +79,7 @@ class _Variable(Slice[_T], Generic[_T, _Row, _Plane, _Array]):
     def set(self, value: object, *, device: Device | str | None = None) -> None:
         """Verify the value, wait for the device, and write its copy."""
 
-class Constant(_Variable[_T, Slice[_T], Slice2D[_T], _Array]):
+class Constant(_Variable[_T, Slice[_T], Slice2D[_T], Slice3D[_T], _Array]):
     """An array in constant memory, which kernels read and the host sets."""
 
     @overload
@@ -99,7 +111,7 @@ class Constant(_Variable[_T, Slice[_T], Slice2D[_T], _Array]):
     @overload
     def __init__(self, array: _Array, element: type[_T]) -> None: ...
 
-class Global(_Variable[_T, MutSlice[_T], MutSlice2D[_T], _Array], MutSlice[_T]):
+class Global(_Variable[_T, MutSlice[_T], MutSlice2D[_T], MutSlice3D[_T], _Array], MutSlice[_T]):
     """An array that all kernels on a device read and write."""
 
     def __setitem__(self, index: _Key, value: _T | scalars.FloatLiteral, /) -> None: ...

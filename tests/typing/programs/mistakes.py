@@ -363,6 +363,27 @@ def extra_index() -> object:
     return kernel.ptx
 
 
+def extra_axis() -> object:
+    """Three names for `ka.index(2)`"""
+
+    @ka.kernel
+    def kernel(x: ka.MutSlice3D[f32]) -> None:
+        i, j, k = ka.index(2)  # wrong
+        x[i, j, k] = 0
+
+    return kernel.ptx
+
+
+def write_to_batch() -> object:
+    """A write to a `Slice4D`"""
+
+    @ka.kernel
+    def kernel(x: ka.Slice4D[f32]) -> None:
+        x[ka.index(4)] = 0  # wrong
+
+    return kernel.ptx
+
+
 def lost_write() -> object:
     """A write to a copy that is never read"""
 

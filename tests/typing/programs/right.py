@@ -118,6 +118,19 @@ def loops(x: ka.MutSlice[f32], y: ka.Slice[f32], m: ka.MutSlice2D[f32]) -> None:
     m[0][1] = m[1][0] + corner(m) + total_of(m[0, 1:]) + m.size
 
 
+@ka.kernel
+def batches(x: ka.Slice4D[f32], column: ka.MutSlice1D[f32], out: ka.MutSlice4D[f32]) -> None:
+    n, channel, row, _ = ka.index(4)
+    own = ka.local((1, 1, 2, 2), f32)
+    own[0, 0, 1, 1] = corner(x[n][channel]) + total_of(column) + x.shape[3]
+    out[ka.index(4)] = out[n][0, 0, 0] = column[row] = own[0][0, 1, 1]
+
+
+batches.forall((1, 1, 1, 1))(
+    ka.zeros((1, 1, 2, 2), f32), ka.zeros(8, f32)[::2], ka.zeros((1, 1, 1, 1), f32)
+)
+
+
 @ka.kernel(max_threads=32)
 def memory(out: ka.MutSlice[f32], scratch: ka.SharedSlice[f32], size: ka.ConstExpr[int]) -> None:
     t = ka.thread_idx.x
