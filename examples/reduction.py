@@ -8,14 +8,14 @@ import kernelabi as ka
 
 T = TypeVar("T", bound=ka.Number)
 
-WARP = 32
 BLOCK = 256
 
 
 @ka.function(device_only=True)
 def warp_total(value: T) -> T:
-    for distance in (16, 8, 4, 2, 1):
-        value += ka.warp.shuffle_xor(value, distance)
+    for distance in (32, 16, 8, 4, 2, 1):
+        if distance < ka.warp_size:
+            value += ka.warp.shuffle_xor(value, distance)
     return value
 
 
@@ -25,8 +25,8 @@ def add_up(x: ka.Slice[T], total: ka.MutSlice[T]) -> None:
     for i in range(ka.global_id(), len(x), ka.global_size()):
         own += x[i]
 
-    by_warp = ka.shared(BLOCK // WARP, T)
-    warp = ka.thread_idx.x // WARP
+    by_warp = ka.shared(BLOCK // ka.warp_size, T)
+    warp = ka.thread_idx.x // ka.warp_size
     own = warp_total(own)
     if ka.lane_id() == 0:
         by_warp[warp] = own
