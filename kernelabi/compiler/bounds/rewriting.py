@@ -39,7 +39,7 @@ class CheckGroup:
     passed: str  # The label of the code that follows.
 
 
-def with_cheap_checks(ir: str, maths: Collection[str], unwinds: bool) -> str:
+def with_cheap_checks(ir: str, maths: Collection[str], unwinds: bool = False) -> str:
     """Rewrite a module from `emit.in_registers`. `maths` names functions that have no effect."""
     call = f'call void @"{symbols.REQUIRE}"'
 
