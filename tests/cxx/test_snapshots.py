@@ -134,6 +134,7 @@ def test_without_a_temporary_folder_nvrtc_still_sees_edits(tmp_path, monkeypatch
         (1, b"k.cu:1:1: fatal error: error writing to source.ii: No space left on device"),
         (1, b"gcc: fatal error: Killed signal terminated program cc1plus"),
         (-9, b""),
+        (-6, b"cicc: out of memory"),
     ],
 )
 def test_a_failure_of_the_machine_is_not_the_sources(monkeypatch, status, log):
@@ -141,6 +142,24 @@ def test_a_failure_of_the_machine_is_not_the_sources(monkeypatch, status, log):
     done = subprocess.CompletedProcess([], status, log)
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: done)
     with watching.watch() as seen, pytest.raises(CompileError, match="no fault of the source"):
+        cxx.layout(cxx.Source("struct S;", backend="nvcc"), "S")
+    assert not seen.may_be_cached
+
+
+@pytest.mark.parametrize(
+    ("status", "log"),
+    [
+        (-11, b""),
+        (139, b"Segmentation fault (core dumped)"),
+        (11, b"nvcc error   : 'ptxas' died due to signal 11 (Invalid memory reference)"),
+        (4, b"gcc: internal compiler error: Aborted signal terminated program cc1plus"),
+    ],
+)
+def test_a_crash_does_not_clear_the_source(monkeypatch, status, log):
+    monkeypatch.setattr(nvcc, "find", lambda: "nvcc")
+    done = subprocess.CompletedProcess([], status, log)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: done)
+    with watching.watch() as seen, pytest.raises(CompileError, match="nvcc crashed on this code"):
         cxx.layout(cxx.Source("struct S;", backend="nvcc"), "S")
     assert not seen.may_be_cached
 

@@ -100,3 +100,11 @@ def test_a_kernel_that_launches_a_kernel_is_linked_with_the_device_runtime(tmp_p
     assert set(ka.Module.load(tmp_path / "nested.cubin").kernels) == {"parent", "child"}
     with pytest.raises(ka.UnsupportedError, match="CPU device cannot run"):
         module["parent"].launch(ka.LaunchConfig(1, 1, device="cpu"), np.zeros(32, np.int32))
+
+
+def test_a_crash_of_ptxas_points_at_the_code():
+    """ptxas 13 gets a segmentation fault here. Another release may refuse the line properly."""
+    body = ".reg .f32 x, d; ld.global.f32 x, [a]; add.f32 d, x+1, x; st.global.f32 [a], d;"
+    wrong = PTX.replace("st.global.u32 [a], r;", body)
+    with pytest.raises(CompileError, match=r"ptxas (crashed on this code: SIG|rejects this PTX)"):
+        assemble(wrong, "sm_80")
