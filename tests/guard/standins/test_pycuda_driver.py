@@ -35,6 +35,13 @@ def test_each_kind_of_memory_reaches_a_kernel(drv, gpuarray, module):
         assert out.tolist() == [0, -2, -4, -6]
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">i2", np.dtype("u1, f8", align=True)])
+def test_host_memory_has_its_dtype_and_its_allocation_as_base(drv, dtype):
+    array = drv.pagelocked_empty((2, 3), dtype, "F")
+    assert (array.dtype, array.shape, np.isfortran(array)) == (dtype, (2, 3), True)
+    assert array.base.get_device_pointer() == array.ctypes.data
+
+
 def test_each_module_has_its_own_variables(drv, gpuarray, module):
     from pycuda.compiler import SourceModule
 

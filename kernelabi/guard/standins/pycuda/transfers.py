@@ -107,12 +107,11 @@ def _mapped_array(kind: type[HostAllocation], model: Host) -> Host:
     """A new array like `model`, whose `base` is its allocation."""
     allocation = DeviceAllocation(max(1, model.nbytes), host_writes=True)
     base = kind(int(allocation), model.nbytes, allocation)
+    # A `view` would have another base. With a `typestr` of raw bytes, `descr` gives the dtype.
     base.__array_interface__.update(
-        shape=model.shape, strides=model.strides, typestr=f"|V{model.itemsize}"
+        shape=model.shape, strides=model.strides, typestr=f"|V{model.itemsize}", descr=model.dtype
     )
-    array = np.asarray(base)
-    array.dtype = model.dtype  # type: ignore[misc]
-    return array
+    return np.asarray(base)
 
 
 def pagelocked_empty(shape: Shape, dtype: DType, order: Order = "C", mem_flags: int = 0) -> Host:
