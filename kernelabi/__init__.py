@@ -31,10 +31,13 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.runtime.launch.config import LaunchConfig as LaunchConfig
     from kernelabi.runtime.launch.kernel import Kernel as Kernel
     from kernelabi.runtime.memory.arrays import DeviceArray as DeviceArray
-    from kernelabi.runtime.memory.arrays import empty as empty
     from kernelabi.runtime.memory.arrays import to_device as to_device
     from kernelabi.runtime.memory.arrays import view as view
-    from kernelabi.runtime.memory.arrays import zeros as zeros
+    from kernelabi.runtime.memory.creation import empty as empty
+    from kernelabi.runtime.memory.creation import empty_like as empty_like
+    from kernelabi.runtime.memory.creation import full as full
+    from kernelabi.runtime.memory.creation import zeros as zeros
+    from kernelabi.runtime.memory.creation import zeros_like as zeros_like
     from kernelabi.runtime.memory.textures import Surface as Surface
     from kernelabi.runtime.memory.textures import Texture as Texture
     from kernelabi.runtime.modules.bindings import verify_bindings as verify_bindings
@@ -43,6 +46,7 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.runtime.streams import Event as Event
     from kernelabi.runtime.streams import Graph as Graph
     from kernelabi.runtime.streams import Stream as Stream
+    from kernelabi.runtime.timing import timer as timer
     from kernelabi.stubs import atomic as atomic
     from kernelabi.stubs import math as math
     from kernelabi.stubs import warp as warp
@@ -187,7 +191,8 @@ _EXPORTS = {
     "lang.structs": ["Struct", "Union"],
     "lang.vectors": ["Vec2", "Vec3", "Vec4"],
     "lang.warp": [],
-    "runtime.memory.arrays": ["DeviceArray", "empty", "to_device", "view", "zeros"],
+    "runtime.memory.arrays": ["DeviceArray", "to_device", "view"],
+    "runtime.memory.creation": ["empty", "empty_like", "full", "zeros", "zeros_like"],
     "runtime.memory.textures": ["Surface", "Texture"],
     "runtime.modules.bindings": ["verify_bindings"],
     "runtime.launch.config": ["LaunchConfig"],
@@ -197,6 +202,7 @@ _EXPORTS = {
     "runtime.modules.module_arrays": ["Constant", "Global"],
     "runtime.modules.python_kernel": ["kernel"],
     "runtime.streams": ["Event", "Graph", "Stream"],
+    "runtime.timing": ["timer"],
 }
 _MODULE_OF = {
     name: module

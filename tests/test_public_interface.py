@@ -12,6 +12,7 @@ import kernelabi
 import kernelabi.cupy
 import typelayout
 from kernelabi.abi import signature
+from kernelabi.runtime import timing
 from kernelabi.runtime.modules import python_kernel, variables
 from kernelabi.tools import cli
 
@@ -74,6 +75,7 @@ def results():
     """Classes that users meet only as results."""
     yield from described("(a Python kernel)", python_kernel.PythonKernel)
     yield from described("(module.globals[name])", variables.ModuleVariable)
+    yield from described("(a timer)", timing.Timer)
     yield from described("(kernel.signature)", signature.Signature)
 
 

@@ -61,7 +61,7 @@ class CheckedLaunch(NamedTuple):
     describe: Callable[[], object] | None = None  # the arguments by name, for a trace
     is_awaited: bool = False  # the caller waits for it at once, so no other thread gets its fault
     waived: Collection[str] = ()  # the kinds of finding that the sanitizer keeps to itself
-    is_copy: bool = False  # the runtime's own kernel, which copies a strided array
+    is_copy: bool = False  # the runtime's own kernel, which writes a strided array
     restricted: Collection[int] = ()  # which `parameters` are `__restrict__` pointers
 
 

@@ -141,3 +141,35 @@ def test_another_librarys_stream_is_taken_as_it_is():
 def test_what_is_no_stream_is_refused(module, stream):
     with pytest.raises(ka.LaunchError, match="stream must be"):
         module["add"][1, 4, stream](ka.zeros(4, np.int32), 1)
+
+
+@pytest.mark.parametrize("make_stream", [lambda: None, ka.Stream])
+def test_a_timer_has_a_time_once_its_block_has_ended(make_stream):
+    stream, before, after = make_stream(), ka.Event(), ka.Event()
+    before.record(stream)
+    with ka.timer(stream) as t:
+        ka.full(1000, 1.5, ka.f32, stream=stream)
+        with pytest.raises(ka.LaunchError, match="until its `with` block has ended"):
+            _ = t.milliseconds
+        with pytest.raises(ka.LaunchError, match="already running"), t:
+            pass
+    after.record(stream)
+    assert 0 <= t.milliseconds <= after.milliseconds_since(before)
+    with t, pytest.raises(ka.LaunchError, match="has ended"):
+        _ = t.milliseconds
+
+
+def test_a_timer_lets_its_blocks_error_through():
+    with pytest.raises(ZeroDivisionError), ka.timer() as t:
+        _ = 1 / 0
+    assert t.milliseconds >= 0
+
+
+def test_a_timer_is_refused_in_a_capture_which_goes_on():
+    x, stream = ka.zeros(4, ka.i32), ka.Stream()
+    with stream.capture() as graph:
+        with pytest.raises(ka.LaunchError, match=r"around `graph\.launch"), ka.timer(stream):
+            pass
+        x.fill(7, stream=stream)
+    graph.launch(stream)
+    assert x.to_numpy().tolist() == [7] * 4

@@ -58,6 +58,7 @@ class CallContext:
     shared_bytes: int = 0  # This grows as shared slices are placed.
     stream: int | None = None  # The handle to pass to the producers of external arrays.
     warn: Callable[[str], None] = warn_caller
+    receiver: str = "the kernel"  # What messages call the thing that takes the values.
 
 
 @dataclass(slots=True)

@@ -55,7 +55,7 @@ def _pack_integer(number: int | float, device: Scalar, context: ArgumentContext)
     if isinstance(number, float):
         whole = f"int({context.variable})" if math.isfinite(number) else None
         raise context.refusal(
-            f"It is the float {number}, and the kernel takes an integer.",
+            f"It is the float {number}, and {context.call.receiver} takes an integer.",
             Fix("Round it as you mean to, or divide with `//` rather than `/`.", whole),
         )
     allowed = integer_range(device)
@@ -88,5 +88,5 @@ def _out_of_range(
     shown = number if abs(number) < 10**100 or isinstance(number, float) else "This value"
     return context.refusal(
         f"{shown} is out of range: `{format_type(device)}` {limit}.",
-        Fix("Pass a value that fits, or give the kernel's parameter a wider type."),
+        Fix(f"Pass a value that fits, or make {context.call.receiver} take a wider type."),
     )

@@ -86,7 +86,7 @@ class CpuDevice:
             with self._memory:
                 self._check(address, size)
                 self._memory.define(address, size)
-                target = (ctypes.c_byte * size).from_address(address)
+                target = memoryview((ctypes.c_byte * size).from_address(address))
                 np.frombuffer(target, value.dtype).fill(value)
                 self._note_copy(on, size, address)
 

@@ -70,7 +70,7 @@ class CpuFunction:
     def _run(self, launch: protocol.CheckedLaunch, stream: protocol.Stream | None) -> None:
         queue, memory = self._queue, self._memory
         if launch.is_copy and queue.sanitizer:
-            launch = launch._replace(sanitize=True, waived=["uninitialized"])
+            launch = launch._replace(sanitize=True)
         with memory:
             kernel, template = self._choose(launch)
             if launch.sanitize:

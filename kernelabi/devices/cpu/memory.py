@@ -203,6 +203,11 @@ class CpuMemory:
             return None
         return self._flags(row) + address - self.table[row]
 
+    def track(self, address: int) -> None:
+        """Let bytes of this allocation become undefined again."""
+        if (row := self._row(address)) is not None:
+            self._flags(row)
+
     def _row(self, address: int) -> int | None:
         row = (bisect.bisect(self._addresses, address) - 1) * _FIELDS
         return row if row >= 0 and address < self.table[row + _HIGH] else None

@@ -1,4 +1,4 @@
-"""`DeviceArray`, and the functions that make one.
+"""`DeviceArray`, and the functions that make one of another array.
 
 An array is an `ArrayView` with a dtype and a device. The view holds the layout of the elements,
 which a launch compares with the kernel's. The modules beside this one do the copying and sharing.
@@ -9,9 +9,8 @@ from __future__ import annotations
 import builtins
 import ctypes
 import functools
-import operator
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, SupportsIndex, TypeVar, get_args, overload
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, get_args, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -27,10 +26,9 @@ from kernelabi.devices.protocol import MemoryKind
 from kernelabi.lang.typesystem import annotations as types
 from kernelabi.runtime import streams
 from kernelabi.runtime.device import Device, resolve
-from kernelabi.runtime.memory import copies, descriptions, exports, imports, slicing
+from kernelabi.runtime.memory import assignment, copies, descriptions, exports, imports, slicing
 from kernelabi.runtime.streams import AnyStream
 from typelayout import Layout
-from typelayout.model import axes
 from typelayout.printing import format_type
 
 T = TypeVar("T")
@@ -38,11 +36,10 @@ T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
 ScalarT = TypeVar("ScalarT", bound=np.generic)
 RecordT = TypeVar("RecordT", bound=ctypes.Structure | ctypes.Union)
-Shape = SupportsIndex | Sequence[SupportsIndex]
 
 
 class DeviceArray(DescribedArray, Generic[T]):
-    """Made by `to_device`, `empty`, `zeros` and `view`."""
+    """Made by `to_device`, `view` and the functions of `creation`."""
 
     __slots__ = ("__dict__", "__weakref__", "_description")  # the fast path reads the last
 
@@ -106,13 +103,33 @@ class DeviceArray(DescribedArray, Generic[T]):
     def __iter__(self) -> Iterator[DeviceArray[T]]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: slicing.Index) -> DeviceArray[T]:
-        """Part of the same memory. One element is an array with no axes."""
+    @overload
+    def __getitem__(self, index: slicing.Index) -> DeviceArray[T]: ...
+    @overload
+    def __getitem__(self, index: str) -> DeviceArray[Any]: ...
+    def __getitem__(self, index: slicing.Index | str) -> DeviceArray[Any]:
+        """Part of the same memory, or one field of it. One element is an array with no axes."""
+        if isinstance(index, str):
+            field, dtype = slicing.field(self._view, self._dtype, index)
+            return DeviceArray(field, dtype, self._device, self._memory)
         return self._with_view(slicing.select(self._view, index))
 
-    def reshape(self, shape: Shape) -> DeviceArray[T]:
+    def __setitem__(self, index: slicing.Index | str, value: Value) -> None:
+        """`self[index].fill(value)`, on the default stream."""
+        self[index]._assign("An assignment", value, None)
+
+    def fill(self, value: Value, *, stream: AnyStream | None = None) -> None:
+        """Queue a write of a value to every element. An array is verified, and broadcast."""
+        self._assign("`fill`", value, stream)
+
+    def _assign(self, subject: str, value: Value, stream: AnyStream | None) -> None:
+        device, queue = streams.place(self._device, stream)
+        context = _context(subject, "value", format_type(self._view.element), queue)
+        assignment.assign(self._view, value, device, queue, context)
+
+    def reshape(self, shape: slicing.Shape) -> DeviceArray[T]:
         """The same memory in another shape, of which one extent may be -1."""
-        return self._with_view(slicing.reshape(self._view, _extents(shape)))
+        return self._with_view(slicing.reshape(self._view, slicing.extents(shape)))
 
     def transpose(self) -> DeviceArray[T]:
         """The same memory, with the axes reversed."""
@@ -137,8 +154,7 @@ class DeviceArray(DescribedArray, Generic[T]):
         if given.shape != self.shape:
             fix = Fix("Slice or reshape one of the two.")
             raise context.refusal(f"It has shape {given.shape}, and the target {self.shape}.", fix)
-        if not self._view.writable:
-            raise context.refusal("The target is read-only.", Fix("Make a `copy()` of the target."))
+        assignment.require_writable(self._view, context)
         copies.transfer(self._view, given, device, queue, context)
 
     @overload
@@ -227,37 +243,16 @@ class DTypeOf(Protocol[T_co]):
     def isnative(self) -> bool: ...
 
 
+class _HasKernelArg(Protocol):
+    def __kernel_arg__(self, config: Any, /) -> object: ...
+
+
+class _HasArray(Protocol):  # numpy's scalars too
+    def __array__(self) -> object: ...
+
+
 ExternalArray = _HasInterface | _HasDLPack
-
-
-def empty(
-    shape: Shape,
-    dtype: type[T] | DTypeOf[T],
-    *,
-    device: Device | str | None = None,
-    stream: AnyStream | None = None,
-    memory: MemoryKind = "device",
-) -> DeviceArray[T]:
-    """An array of uninitialised elements. The host can reach "pinned" and "managed" memory too."""
-    element, numpy_dtype = types.layout_of(dtype), types.dtype(dtype)
-    inner, element = axes(element)  # numpy, too, turns an array element into axes
-    extents = _extents(shape) + inner
-    return _allocate(extents, element, numpy_dtype.base, *streams.place(device, stream), memory)
-
-
-def zeros(
-    shape: Shape,
-    dtype: type[T] | DTypeOf[T],
-    *,
-    device: Device | str | None = None,
-    stream: AnyStream | None = None,
-    memory: MemoryKind = "device",
-) -> DeviceArray[T]:
-    array = empty(shape, dtype, device=device, stream=stream, memory=memory)
-    target, queue = streams.place(device, stream)
-    target._backend.fill(array.ptr, b"\0", array.nbytes, queue)
-    target._backend.hold(array, queue)
-    return array
+Value: TypeAlias = "complex | ctypes._CData | ExternalArray | _HasArray | _HasKernelArg"
 
 
 @overload
@@ -311,7 +306,8 @@ def view(
     context = _context("`view`", "array", format_type(element), queue)
     given = memory.require_view(context.unwrap(array), element, context)
     if device is None and stream is None:
-        device = imports.locate(given, resolve(None)._backend).device
+        default = resolve(None)
+        device = imports.device_at(imports.locate(given, default._backend), default)
     target = streams.place(device, stream)[0]
     backend = target._backend
     # DLPack calls the CPU device's memory the host's.
@@ -331,24 +327,27 @@ def _copy_of(
 ) -> DeviceArray[Any]:
     target, queue = streams.place(device, stream)
     context = _context("`to_device`", "host", "an array", queue)
-    given = memory.try_view(source, context)
-    if given is None:
-        fix = Fix(
-            "Make an array of it, with the dtype that you mean.", "np.array(host, np.float32)"
-        )
-        raise context.refusal(f"It is {describe(source)}.", fix)
-    if given.export:
-        dtype = given.export.dtype
-    elif isinstance(source, np.ndarray | DeviceArray):
-        dtype = source.dtype
-    else:
-        dtype = typelayout.to_dtype(given.element)
-    array = _allocate(given.shape, given.element, dtype, target, queue, kind)
+    given, dtype = read(source, context)
+    array = allocate(given.shape, given.element, dtype, target, queue, kind)
     copies.transfer(array._view, given, target, queue, context)
     return array
 
 
-def _allocate(
+def read(source: object, context: ArgumentContext) -> tuple[ArrayView, DType]:
+    """Any array, and the dtype of its elements."""
+    given = memory.try_view(source, context)
+    if given is None:
+        array = f"np.array({context.variable}, np.float32)"
+        fix = Fix("Make an array of it, with the dtype that you mean.", array)
+        raise context.refusal(f"It is {describe(source)}.", fix)
+    if given.export:
+        return given, given.export.dtype
+    if isinstance(source, np.ndarray | DeviceArray):
+        return given, source.dtype
+    return given, typelayout.to_dtype(given.element)
+
+
+def allocate(
     shape: tuple[int, ...],
     element: Layout,
     dtype: DType,
@@ -367,8 +366,5 @@ def _allocate(
 def _context(
     subject: str, name: str, expected: str, stream: protocol.Stream | None
 ) -> ArgumentContext:
-    return ArgumentContext(CallContext(subject, stream=imports.consumer(stream)), name, expected)
-
-
-def _extents(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    call = CallContext(subject, stream=imports.consumer(stream), receiver="the array")
+    return ArgumentContext(call, name, expected)

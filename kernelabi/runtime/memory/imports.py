@@ -11,6 +11,7 @@ from kernelabi.arrays.views import ArrayView, Place
 from kernelabi.devices import protocol
 from kernelabi.devices.protocol import DEFAULT_STREAM, PER_THREAD_STREAM
 from kernelabi.errors import AbiError
+from kernelabi.runtime.device import Device, first_gpu, resolve
 
 
 def locate(view: ArrayView, device: protocol.Device) -> Place:
@@ -19,6 +20,19 @@ def locate(view: ArrayView, device: protocol.Device) -> Place:
         return view.place
     name = device.name if 0 in view.shape else device.locate(view.address)
     return Place.on(name) if name else view.place
+
+
+def locate_anywhere(view: ArrayView, device: protocol.Device) -> Place:
+    """The same, but where the CPU device cannot tell, a GPU is asked."""
+    place = locate(view, device)
+    if place.is_unknown_gpu and device.is_host and (gpu := first_gpu()):
+        return locate(view, gpu._backend)
+    return place
+
+
+def device_at(place: Place, default: Device) -> Device:
+    """The device of a place. The default one stands for the host, and keeps its sanitizer."""
+    return default if place.device in (None, default.name) else resolve(place.device)
 
 
 def require_on(device: protocol.Device, view: ArrayView, subject: str, name: str) -> None:

@@ -17,7 +17,8 @@ from kernelabi.arrays.views import ArrayView
 from kernelabi.devices.textures import AddressMode, Filter, ReadMode, Sampling, Texels
 from kernelabi.runtime import streams
 from kernelabi.runtime.device import Device, resolve
-from kernelabi.runtime.memory.arrays import DeviceArray, ExternalArray, empty, to_device
+from kernelabi.runtime.memory.arrays import DeviceArray, ExternalArray, to_device
+from kernelabi.runtime.memory.creation import empty
 from typelayout import Scalar
 from typelayout.model import scalar_kind
 from typelayout.printing import format_type

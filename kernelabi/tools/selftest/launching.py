@@ -1,4 +1,4 @@
-"""The checks of memory, streams, graphs, the native launch path and binaries."""
+"""The checks of memory, assignment, streams, graphs, the native launch path and binaries."""
 
 from __future__ import annotations
 
@@ -73,6 +73,21 @@ def memory() -> Iterator[Result]:
     step(ka.zeros(SIZE, np.int32), 1, ka.Stream(), slowly=True)
     other = ka.zeros(SIZE, np.int32, stream=ka.Stream())
     yield Result("memory after an array was dropped", other.to_numpy(), np.zeros(SIZE))
+
+
+def assignment() -> Iterator[Result]:
+    expected = np.zeros((SIZE, 3), [("count", np.int32), ("level", np.float32)])
+    x = ka.zeros_like(expected)
+    with ka.timer() as timer:
+        for each in (x, expected):
+            each["level"].fill(1.5)
+            each["count"][:, 1] = start()
+            each[::-2] = each[7, 1]
+            each[1:] = each[:-1]
+    for name in ("count", "level"):
+        yield Result(f"the field `{name}`", x[name].to_numpy(), expected[name])
+    yield Result("a memset", ka.full(SIZE, 258, np.int32).to_numpy(), np.full(SIZE, 258))
+    yield Result("a plausible time", 0 <= timer.milliseconds < 60_000, True)
 
 
 def streams() -> Iterator[Result]:

@@ -26,6 +26,7 @@ CHECKS: dict[str, Check] = {
     "Python: variables and generics": python.variables_and_generics,
     "Linking C++ and Python": python.linking,
     "Host, pinned and managed arrays": launching.memory,
+    "Filling and assigning": launching.assignment,
     "Streams and events": launching.streams,
     "Graphs": launching.graphs,
     "The native launch path": launching.native_path,

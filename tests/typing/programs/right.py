@@ -280,3 +280,20 @@ def blur(image: ka.Texture, out: ka.Surface) -> None: ...
 
 
 blur[1, 1](ka.Texture(host, filter="linear", address="border"), ka.Surface(resident))
+
+
+def on_the_host(levels: npt.NDArray[np.float32]) -> float:
+    grid: ka.DeviceArray[f32] = ka.full((4, 4), 1, f32)
+    points = ka.full(4, ka.Vec3[f32](1, 2, 3), ka.Vec3[f32])
+    with ka.timer() as t:
+        grid[0] = levels
+        grid[1, ::2].fill(f32(2))
+        grid[2] = points["x"]
+        points["y"] = 0.5
+        grid[3] = ka.FixedArray[f32, Literal[4]]()
+    assert_type(ka.zeros_like(grid[0]), ka.DeviceArray[f32])
+    assert_type(ka.empty_like(levels), ka.DeviceArray[np.float32])
+    return t.milliseconds
+
+
+on_the_host(np.ones(4, np.float32))

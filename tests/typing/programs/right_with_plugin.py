@@ -146,5 +146,6 @@ ka.synchronize()
 Ray(origin=[0, 1, 2]).origin = (3, 4, 5)
 
 assert_type(ka.zeros(1, f32), ka.DeviceArray[f32])
+assert_type(ka.full((4, 4), 1, f32), ka.DeviceArray[f32])
 assert_type(str(1)[0], str)
 assert_type(i32(1), i32)

@@ -67,7 +67,10 @@ class Watcher:
             self._memory.drop_shadows()
             self._timeline.forget_times()
             state.next_chunk, state.shadow_bytes = 1, 0
-        state.is_exhausted = False
+        state.is_exhausted, state.is_copy = False, launch.is_copy
+        if launch.is_copy and any(self._memory.flags_at(each.address) for each in launch.buffers):
+            for buffer in launch.buffers:
+                self._memory.track(buffer.address)
         self._set_unordered(())
         for each in unordered:
             if not each.times:

@@ -169,6 +169,7 @@ class Sanitizer(WordStruct):
     unordered: Words  # the first and last time of each earlier launch or copy that is not
     unordered_count: int
     parameters: U32  # for each site, 2 * (1 + its pointer's parameter) + whether that is restricted
+    is_copy: int  # whether it is the runtime's copy, which passes undefined bits on as they are
     finding: Fault
     is_exhausted: int  # whether memory or time ran out
     table: Words

@@ -305,6 +305,7 @@ def _store_undefined(access: WarpAccess, thread: int, shadow: U8, defined: U8) -
         some, every = some | shadow[byte], every & shadow[byte]
         computed |= shadow[byte] if access.bytes >> byte & 1 else 0
     is_result = not access.mode & (IN_SHARED | IN_LOCAL | PADDING) and (computed or every == 0xFF)
+    is_result = is_result and not sanitizer_of(access.block).is_copy
     if is_result:
         _report_undefined(access.block, access.site, thread, RESULT)
     elif some:

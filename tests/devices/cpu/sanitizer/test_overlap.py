@@ -90,6 +90,20 @@ def test_a_strided_copy_beside_a_launch(job):
         ka.synchronize(CPU)
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_fill_beside_a_launch(job, step):
+    job.launch("fill", job.one, job.data)
+    job.data[::step].fill(1, stream=job.other)
+    with pytest.raises(ka.DeviceFault, match="on another stream"):
+        ka.synchronize(CPU)
+
+
+def test_fills_of_interleaved_elements(job):
+    job.data[::2].fill(1, stream=job.one)
+    job.data[1::2].fill(2, stream=job.other)
+    assert job.data.to_numpy().tolist() == [1, 2] * 32
+
+
 @pytest.mark.parametrize("forks_first", [False, True])
 def test_the_branches_of_a_graph(job, forks_first):
     joined = ka.Event(CPU)

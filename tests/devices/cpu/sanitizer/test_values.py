@@ -200,3 +200,21 @@ def test_an_atomic_byte_beside_undefined_ones():
     kernels.on_cpu(kernel, 1, 40, counts, 1, sanitize=True)
     assert counts.to_numpy()[1] == 80
     assert kernels.fault_of(kernel, 1, 40, counts, 5, sanitize=True).kind == "uninitialized"
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, undefined: x[:10].fill(1),
+        lambda x, undefined: x[:, 0].fill(1),
+        lambda x, undefined: x[:, 0].fill(np.ones(32, np.int32)),
+        lambda x, undefined: (x.fill(1), x[10:].fill(undefined[10:])),
+        lambda x, undefined: (x.fill(1), x[:, 1].fill(undefined[:, 0])),
+    ],
+)
+def test_a_fill_defines_only_its_own_elements(copy, write):
+    x, undefined = (ka.empty((32, 2), ka.i32, device="cpu+sanitize") for _ in range(2))
+    write(x, undefined)
+    out = np.zeros(64, np.int32)
+    kernels.on_cpu(copy, 1, 1, x[9], out, sanitize=True)
+    assert kernels.fault_of(copy, 1, 1, x[10, 1:], out, sanitize=True).kind == "uninitialized"
