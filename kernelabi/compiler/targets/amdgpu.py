@@ -173,7 +173,7 @@ class Amdgpu:
         )
         ir, machine = "".join([module.ir, *constants]), _machine(target.arch)
         with emit.lock:
-            bitcodes = [_bitcode(file) for file in _library_files(module, target)]
+            bitcodes = [_bitcode(file, rocm.stamp(file)) for file in _library_files(module, target)]
             with emit.optimised(ir, module.maths, bitcodes, machine, self.unwinds_faults) as ready:
                 for each in (*ready.functions, *ready.global_variables):
                     if each.linkage == llvm.Linkage.external and not each.is_declaration:
@@ -253,7 +253,8 @@ def _library_files(module: LoweredModule, target: Target) -> list[Path]:
     return device_libraries.files(_LIBRARY_CALL.findall(module.ir), target)
 
 
-def _bitcode(file: Path) -> bytes:
+@functools.lru_cache(maxsize=32)
+def _bitcode(file: Path, stamp: str) -> bytes:
     """Read a library, which a newer LLVM than ours may have written."""
     data = file.read_bytes()
     try:
