@@ -10,14 +10,16 @@ import collections
 import contextlib
 import warnings
 
+import llvmlite.binding as llvm
 import pytest
 
 from kernelabi.abi.signature import slots_of
 from kernelabi.abi.tables import table
+from kernelabi.amd import generator
 from kernelabi.amd.code_object import CodeObject
 from kernelabi.amd.targets import PROCESSORS
-from kernelabi.compiler import pipeline
-from kernelabi.compiler.targets import DEFAULT, backend_for
+from kernelabi.compiler import emit, pipeline
+from kernelabi.compiler.targets import DEFAULT, amdgpu, backend_for
 from kernelabi.errors import CompileError
 from kernelabi.target import Target
 
@@ -44,9 +46,21 @@ def builds_for_amd():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pipeline, "compile_kernels", compile_kernels)
         yield
-    for unit, target in lowered:
-        _verify(unit, CodeObject(unit.compile(target).data, str(target)))
-        _outcomes[target.arch, "built"] += len(unit.signatures)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(generator, "object_file", _in_this_process)
+        for unit, target in lowered:
+            _verify(unit, CodeObject(unit.compile(target).data, str(target)))
+            _outcomes[target.arch, "built"] += len(unit.signatures)
+
+
+def _in_this_process(bitcode, processor):
+    """This is three times as fast. If LLVM gives up, it ends the run, and says why."""
+    with (
+        emit.lock,
+        llvm.create_context() as context,
+        llvm.parse_bitcode(bitcode, context) as module,
+    ):
+        return amdgpu._machine(processor).emit_object(module)
 
 
 def _lower(requests, options):
