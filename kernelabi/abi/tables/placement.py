@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from kernelabi.abi.kinds import BYTES
-from kernelabi.abi.signature import LaunchLimits, Signature
+from kernelabi.abi.signature import LaunchLimits, Signature, slots_of
 from kernelabi.amd.code_object import KernelArgument, KernelMetadata
 from typelayout import Array, Layout, Opaque, Scalar
 from typelayout.model import RecordLayout
@@ -20,7 +20,7 @@ _WIDEST_INTEGER = 8  # LLVM aligns an integer argument to at most this, even one
 
 
 def fits(signature: Signature, arguments: Sequence[KernelArgument]) -> bool:
-    layouts = [slot.layout for each in signature.parameters for slot in each.kind.slots]
+    layouts = [slot.layout for slot in slots_of(signature)]
     if [layout.size for layout in layouts] != [argument.size for argument in arguments]:
         return False
     end = 0

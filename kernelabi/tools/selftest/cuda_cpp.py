@@ -182,10 +182,14 @@ def textures() -> Iterator[Result]:
 
 def cooperation() -> Iterator[Result]:
     rotate, out = ka.Module.from_cuda(_COOPERATIVE)["rotate"], np.zeros(128, np.int32)
+    launch_together(rotate, 4, 32, ka.zeros(128, np.int32), out)
+    yield Result("the next block's values", out, np.roll(np.arange(128) ** 2, -32))
+
+
+def launch_together(kernel: ka.Kernel[...], grid: int, block: int, *arguments: object) -> None:
     try:
-        rotate.launch(ka.LaunchConfig(4, 32, cooperative=True), ka.zeros(128, np.int32), out)
+        kernel.launch(ka.LaunchConfig(grid, block, cooperative=True), *arguments)
     except ka.UnsupportedError as error:
         if "does not support cooperative" not in str(error):
             raise
         raise NotApplicableError(str(error)) from None
-    yield Result("the next block's values", out, np.roll(np.arange(128) ** 2, -32))

@@ -12,7 +12,7 @@ import numpy as np
 
 import kernelabi as ka
 from kernelabi import f32, f64, i32, i64
-from kernelabi.tools.selftest.cuda_cpp import SHARED_WORDS, scattered
+from kernelabi.tools.selftest.cuda_cpp import SHARED_WORDS, launch_together, scattered
 from kernelabi.tools.selftest.results import Result, printed_by
 
 T = TypeVar("T", bound=ka.Number)
@@ -124,6 +124,22 @@ def _divide(x: ka.MutSlice[i32], by: i32) -> None:
     x[ka.global_id()] //= by
 
 
+@ka.kernel
+def _number(out: ka.MutSlice4D[i64]) -> None:
+    a, b, c, d = ka.index(4)
+    out[a, b, c, d] += ((a * out.shape[1] + b) * out.shape[2] + c) * out.shape[3] + d
+
+
+@ka.kernel
+def _pass_on(x: ka.MutSlice1D[i32], rounds: int) -> None:
+    i = ka.global_id()
+    for _ in range(rounds):
+        taken = x[(i + 65) % len(x)]
+        ka.grid_sync()
+        x[i] = taken
+        ka.grid_sync()
+
+
 def values() -> Iterator[Result]:
     out = np.zeros(7)
     _numbers[1, 1](-5, 0.1, 65535, 1.5, -384.0, True, Mode.FAST, out)
@@ -156,6 +172,18 @@ def atomics_and_warps() -> Iterator[Result]:
     lanes = x.reshape(-1, 32)
     yield Result("histogram", bins, np.bincount(x & 15))
     yield Result("sums and votes", sums, [lanes.sum(axis=1), (lanes > 0).sum(axis=1)])
+
+
+def index_spaces() -> Iterator[Result]:
+    for shape in (2, 3, 5, 7), (1, 1, 1, 1), (3, 1, 33, 1), (1, 66_000, 1, 2):
+        _number.forall(shape)(out := ka.zeros(shape, i64))
+        yield Result(f"the shape {shape}", out.to_numpy(), np.arange(out.size))
+
+
+def cooperation() -> Iterator[Result]:
+    x = scattered(1024)[::2]
+    launch_together(_pass_on, 8, 64, x, 20)
+    yield Result("passed between blocks", x, np.roll(scattered(1024)[::2], -65 * 20))
 
 
 def maths() -> Iterator[Result]:

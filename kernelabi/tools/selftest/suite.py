@@ -21,6 +21,8 @@ CHECKS: dict[str, Check] = {
     "Python: arrays and strings": python.arrays,
     "Python: 60 KB of shared memory": python.shared_memory,
     "Python: atomics and warps": python.atomics_and_warps,
+    "Python: index spaces": python.index_spaces,
+    "Python: a cooperative launch": python.cooperation,
     "Python: maths": python.maths,
     "Python: print": python.printing,
     "Python: variables and generics": python.variables_and_generics,

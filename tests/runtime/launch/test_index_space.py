@@ -3,9 +3,11 @@
 import math
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +17,8 @@ from kernelabi.abi import index_space
 from kernelabi.nvidia.assemble import assemble
 from kernelabi.runtime.launch import submission
 from kernelabi.runtime.memory import transfers
+from kernelabi.tools.cli import main
+from tests.abi.stored import spaces
 
 pytestmark = pytest.mark.runs_kernels
 
@@ -104,6 +108,15 @@ def test_streams_graphs_pickles_and_saved_code(tmp_path):
 def test_a_cubins_parameters_agree_with_its_table(tmp_path):
     (path := tmp_path / "label.cubin").write_bytes(assemble(label.ptx, "sm_80").cubin)
     assert ka.Module.load(path)["label"].signature == label.signature
+
+
+def test_so_do_those_of_a_code_object_for_amd(tmp_path):
+    pytest.importorskip("ziglang")
+    source, path = Path(spaces.__file__), tmp_path / "outer.hsaco"
+    (alone := tmp_path / "outer.py").write_text(source.read_text().replace("ka.grid_sync()", ""))
+    arguments = ["build", str(alone), "--arch", "gfx942", "-o", str(path)]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert ka.Module.load(path)["outer"].signature == spaces.outer.signature
 
 
 @pytest.fixture(scope="module")
@@ -258,6 +271,21 @@ def with_export(x: ka.MutSlice[i64]) -> None:
 def test_what_the_compiler_refuses(function, words):
     with pytest.raises(ka.CompileError, match=words):
         _ = ka.kernel(function).ptx
+
+
+def test_a_barrier_in_linked_cxx_is_refused_too():
+    library = ka.Module.from_cuda("__device__ void wait() { __syncthreads(); }")
+
+    @library.extern
+    def wait() -> None: ...
+
+    @ka.kernel
+    def linked(x: ka.MutSlice[i64]) -> None:
+        x[ka.index()] = 1
+        wait()
+
+    with pytest.raises(ka.CompileError, match="needs all its threads"):
+        _ = linked.ptx
 
 
 def test_the_host_has_no_index():
