@@ -27,7 +27,7 @@ llvm.set_option("", "-enable-gvn-memdep=0")
 machine = llvm.Target.from_triple({TRIPLE!r}).create_target_machine(sys.argv[2], opt=3)
 sys.stdout.buffer.write(machine.emit_object(llvm.parse_bitcode(sys.stdin.buffer.read())))
 """
-_REASON = re.compile(r"^(?:LLVM ERROR|error): (?:<unknown>:0:0: )?(.*)", re.MULTILINE)
+_REASON = re.compile(r"(?:LLVM ERROR|error): (?:.*:\d+:\d+: )?(.*)")
 
 
 class GenerationError(Exception):
