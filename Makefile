@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
+GPU ?= cuda:0
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 
@@ -13,7 +14,7 @@ test: lint
 	$(BIN)/pytest -q -n auto
 
 test-gpu: $(VENV)/installed
-	KERNELABI_DEVICE=cuda:0 $(BIN)/pytest -q $$($(BIN)/python -m tests.gpu.selection)
+	KERNELABI_DEVICE=$(GPU) $(BIN)/pytest -q $(OPTIONS) $$($(BIN)/python -m tests.gpu.selection $(GPU))
 
 # This uses $(PYTHON) as it is, and installs nothing.
 gpu-report:

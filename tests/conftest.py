@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kernelabi.amd import rocm
+from kernelabi.errors import UnsupportedError
 from kernelabi.nvidia import nvcc
 
 settings.register_profile(
@@ -18,6 +20,8 @@ settings.load_profile("seeded")
 _cache = tempfile.TemporaryDirectory(prefix="kernelabi-tests-")
 os.environ.setdefault("KERNELABI_CACHE_DIR", _cache.name)
 os.environ.setdefault("KERNELABI_DEVICE", "cpu")
+
+_LACKING = re.compile(r"is an AMD GPU, and cannot run|does not support graphs|has no textures")
 
 # A shell starts a background job with SIGINT ignored. The tests of Ctrl-C need Python's handler,
 # and so do their child processes, which would inherit an ignored signal.
@@ -36,9 +40,23 @@ def needs_gxx():
         pytest.skip("needs g++")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """On an AMD GPU, a test that meets what that device lacks is skipped, in the error's words."""
+    report = yield
+    error = call.excinfo and call.excinfo.value
+    is_on_amd = os.environ["KERNELABI_DEVICE"].startswith("hip")
+    if is_on_amd and isinstance(error, UnsupportedError) and (found := _LACKING.search(str(error))):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"Skipped: {found[0]}")
+    return report
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cpu_only") and os.environ["KERNELABI_DEVICE"].startswith("cuda"):
+    device = os.environ["KERNELABI_DEVICE"]
+    if item.get_closest_marker("cpu_only") and device.startswith(("cuda", "hip")):
         pytest.skip("only for the CPU device")
+    if item.get_closest_marker("cuda_only") and device.startswith("hip"):
+        pytest.skip("only for CUDA's devices")
     if item.get_closest_marker("rocm") and not (
         rocm.find_library("hiprtc") and rocm.find_bitcode("ocml")
     ):

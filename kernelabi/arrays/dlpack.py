@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from kernelabi.arrays.views import (
     HOST,
     LEGACY_STREAM,
+    PER_THREAD_STREAM,
     SOME_GPU,
     ArrayView,
     DType,
@@ -115,14 +117,14 @@ def read(producer: Any, stream: int | None) -> ArrayView:
     """Import an array for use on `stream`.
 
     If its library tells which stream it is working on, the view names that. Any other producer on
-    a CUDA GPU is asked to make `stream` wait for its work.
+    a GPU is asked to make `stream` wait for its work.
     """
     kind, number = producer.__dlpack_device__()
     if kind not in _PLATFORMS and kind not in _UNNUMBERED:
-        raise ValueError(f"it is on a DLPack device of type {int(kind)}, which is not CUDA's")
+        raise ValueError(f"it is on a DLPack device of type {int(kind)}, not on CUDA's or ROCm's")
     is_jax = hasattr(producer, "block_until_ready")
     # Older PyTorch takes None to mean "do not wait", so the default stream is named.
-    options = {"stream": stream or LEGACY_STREAM} if kind in (CUDA, CUDA_MANAGED) else {}
+    options = {"stream": _named_for(kind, stream)} if kind in (CUDA, CUDA_MANAGED, ROCM) else {}
     if table := _exchange_table(producer) if options else None:
         options = {"stream": NO_WAITING}
     if stream == NO_WAITING and is_jax:
@@ -136,6 +138,28 @@ def read(producer: Any, stream: int | None) -> ArrayView:
         view = view._replace(export=view.export._replace(stream=_stream(table, kind, number)))
     # JAX's arrays are immutable, which its capsules do not say.
     return view._replace(writable=False) if is_jax else view
+
+
+def _named_for(kind: int, stream: int | None) -> int:
+    """ROCm calls its default stream 0, and has no name for the per-thread one, which follows it."""
+    stream = stream or LEGACY_STREAM
+    return 0 if kind == ROCM and stream in (LEGACY_STREAM, PER_THREAD_STREAM) else stream
+
+
+def consumers_stream(kind: int, stream: int) -> int:
+    """The handle for the `stream` that a consumer on this kind of device gave to `__dlpack__`."""
+    defaults = (0,) if kind == ROCM else (LEGACY_STREAM, PER_THREAD_STREAM)
+    if operator.index(stream) not in defaults and not PER_THREAD_STREAM < stream < 1 << 63:
+        allowed = ", ".join(map(str, defaults))
+        raise ValueError(f"DLPack has no stream {stream}: pass None, -1, {allowed} or a handle.")
+    return stream or LEGACY_STREAM
+
+
+def place_on_rocm(producer: object) -> Place | None:
+    """Where an array is, if it says that this is an AMD GPU."""
+    locate = getattr(producer, "__dlpack_device__", None)
+    kind, number = locate() if locate else (CUDA, 0)
+    return Place.on(f"{_PLATFORMS[ROCM]}:{number}") if kind == ROCM else None
 
 
 def exchange(producer: object) -> Exchanged | None:

@@ -3,10 +3,13 @@
 Neither GPU protocol says everything. Version 3 of the CUDA Array Interface names fields and a
 stream, so it comes first. Version 2, which PyTorch and JAX offer, has no stream and no bfloat16, so
 DLPack is preferred to it, although only the interface may say that an array is read-only.
+
+Libraries on ROCm offer CUDA's interface too, and only DLPack tells that their arrays are on AMD's.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 
 import numpy as np
@@ -62,7 +65,10 @@ def _external(value: object, stream: int | None) -> ArrayView | None:
             raise
         interface = None
     if interface is not None and (interface["version"] >= 3 or not has_dlpack):
-        return cuda_interface.read(value, interface)
+        view = cuda_interface.read(value, interface)
+        with contextlib.suppress(*_REFUSALS):  # Without it, a driver is asked for the address.
+            view = view._replace(place=dlpack.place_on_rocm(value) or view.place)
+        return view
     if interface is None and hasattr(value, "__array_interface__"):
         array = np.asarray(value)
         return host.view_of_numpy(array)._replace(export=Export(array.dtype))

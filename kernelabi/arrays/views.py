@@ -15,6 +15,7 @@ from typelayout import Layout
 
 FIRST_PAGE = 4096  # no allocation has an address below this
 LEGACY_STREAM = 1  # CUDA's default stream, as both GPU protocols and the driver name it
+PER_THREAD_STREAM = 2  # like our own streams, it synchronises with the default stream
 
 DType = np.dtype[np.generic]
 
@@ -42,7 +43,7 @@ class Place(NamedTuple):
 
 
 HOST = Place("host")  # a launch copies such an array to its device
-SOME_GPU = Place("cuda")
+SOME_GPU = Place("cuda")  # as the CUDA Array Interface has it, which ROCm's libraries offer too
 
 
 class Export(NamedTuple):

@@ -14,7 +14,7 @@ from kernelabi import cxx
 from kernelabi.binaries import files, tables
 from kernelabi.cxx import dialects
 from kernelabi.errors import UnsupportedError
-from kernelabi.runtime.device import default_target
+from kernelabi.runtime.device import default_ptx_target
 from kernelabi.runtime.modules.module import Module
 
 Backend = Literal["nvrtc", "nvcc"]
@@ -59,7 +59,7 @@ class ModuleArguments:
             None,
             self._options(),
             _include_dirs(),
-            default_target().arch,
+            default_ptx_target().arch,
             self.backend,
             written_for=self.backend,
         )

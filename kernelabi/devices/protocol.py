@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from kernelabi.arrays.views import LEGACY_STREAM
+from kernelabi.arrays import views
 from kernelabi.artifact import Artifact
 from kernelabi.devices.plans import Plan
 from kernelabi.devices.textures import Sampling, Texels
@@ -26,8 +26,8 @@ ALIGNMENT = 256  # of every allocation, as the CUDA driver promises
 LARGEST_CHOSEN_BLOCK = 256
 
 # CU_STREAM_LEGACY. Unlike 0, it means the same when per-thread default streams are switched on.
-DEFAULT_STREAM = LEGACY_STREAM
-PER_THREAD_STREAM = 2  # like our own streams, it synchronises with the default stream
+DEFAULT_STREAM = views.LEGACY_STREAM
+PER_THREAD_STREAM = views.PER_THREAD_STREAM
 
 
 class Limits(NamedTuple):

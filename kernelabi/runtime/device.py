@@ -48,7 +48,7 @@ class Device:
 
     @property
     def name(self) -> str:
-        """Such as "cpu" or "cuda:0"."""
+        """Such as "cpu", "cuda:0" or "hip:0"."""
         return self._backend.name
 
     @property
@@ -94,7 +94,7 @@ class Device:
 def device(
     name: str | None = None, *, sanitize: bool = False, ignore: Iterable[str] = ()
 ) -> Device:
-    """The device called "cpu" or "cuda:N", or else the default one.
+    """The device called "cpu", "cuda:N" or "hip:N", or else the default one.
 
     With `sanitize`, the CPU device also finds races and uses of uninitialised memory. `ignore`
     waives one kind of finding in one kernel, as in `["race:my_kernel"]`.
@@ -124,12 +124,14 @@ def synchronize(device: Device | str | None = None) -> None:
         each.synchronize()
 
 
-@locks.without_forks()
 def gpu_count() -> int:
-    """How many GPUs this process can see, which is 0 without a driver."""
-    from kernelabi.devices.cuda import discovery
+    """How many GPUs this process can see, which is 0 without a driver.
 
-    return discovery.count()
+    They are of one vendor, so that they are numbered from 0: the one that KERNELABI_DEVICE names,
+    or else NVIDIA, or AMD where NVIDIA has none.
+    """
+    named = _GPU_COUNTERS.get(os.environ.get(_ENVIRONMENT, "").partition(":")[0])
+    return named() if named else _count_cuda() or _count_hip()
 
 
 def first_gpu() -> Device | None:
@@ -207,34 +209,67 @@ def _open_cpu() -> protocol.Device:
     return CpuDevice()
 
 
+@locks.without_forks()
+def _count_cuda() -> int:
+    from kernelabi.devices.cuda import discovery
+
+    return discovery.count()
+
+
+@locks.without_forks()
+def _count_hip() -> int:
+    from kernelabi.devices.hip import discovery
+
+    return discovery.count()
+
+
 def _open_cuda(ordinal: int) -> protocol.Device:
-    if ordinal >= (count := gpu_count()):
+    if ordinal >= (count := _count_cuda()):
         found = f"{count} GPU{'s' * (count > 1)}" if count else "no GPU with an NVIDIA driver"
-        choices = ["cpu", *(f"cuda:{n}" for n in range(count))]
-        raise LaunchError(
-            f"There is no cuda:{ordinal}: this machine has {found}. Use one of {choices}."
-        )
+        raise LaunchError(f"There is no cuda:{ordinal}: this machine has {found}. {_choices()}")
 
     from kernelabi.devices.cuda.device import CudaDevice
 
     return CudaDevice(ordinal)
 
 
-# How to open the device "name:N". Each imports its package only then.
-_GPU_OPENERS: dict[str, Callable[[int], protocol.Device]] = {"cuda": _open_cuda}
+def _open_hip(ordinal: int) -> protocol.Device:
+    from kernelabi.devices.hip import discovery
+    from kernelabi.devices.hip.device import HipDevice
+
+    if ordinal >= (count := _count_hip()):
+        found = f"HIP finds {count} GPU{'s' * (count > 1)}." if count else discovery.why_none()
+        raise LaunchError(f"There is no hip:{ordinal}. {found} {_choices()}")
+    return HipDevice(ordinal)
+
+
+def _choices() -> str:
+    names = ["cpu"]
+    for platform, count in _GPU_COUNTERS.items():
+        with contextlib.suppress(Error):  # Another vendor's broken driver is beside the point.
+            names += [f"{platform}:{ordinal}" for ordinal in range(count())]
+    return f"Use one of {names}."
+
+
+# How to open the device "name:N", and to count them. Each imports its package only then.
+_GPU_OPENERS: dict[str, Callable[[int], protocol.Device]] = {"cuda": _open_cuda, "hip": _open_hip}
+_GPU_COUNTERS: dict[str, Callable[[], int]] = {"cuda": _count_cuda, "hip": _count_hip}
 
 
 @functools.cache
 def _found_default() -> str:
-    return "cuda:0" if gpu_count() else "cpu"
+    return next((f"{name}:0" for name, count in _GPU_COUNTERS.items() if count()), "cpu")
 
 
 @functools.cache
 def _announced_default() -> str:
     name = _found_default()
     if name == "cpu":
+        from kernelabi.devices.hip import discovery
+
+        obstacle = f" {discovery.why_none()}" if discovery.KERNEL_DRIVER.exists() else ""
         logging.getLogger("kernelabi").warning(
-            "kernelabi found no GPU, so kernels run on the CPU device. "
+            f"kernelabi found no GPU, so kernels run on the CPU device.{obstacle} "
             f"Set {_ENVIRONMENT}=cpu to choose it without this notice."
         )
     return name

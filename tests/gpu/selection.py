@@ -1,12 +1,15 @@
-"""Which test files are worth running on a GPU. Run as a module, it prints them."""
+"""Which test files are worth running on a GPU. Run as a module, it prints them for a device."""
 
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 
 # These launch nothing, or bring their own driver.
 _NEEDS_NO_GPU = ("arrays", "devices/cuda", "dwarf", "fuzz", "nvidia", "ptx", "tools", "typelayout")
-_NEEDS_NO_GPU += ("typing", "gpu/rehearsal")
+_NEEDS_NO_GPU += ("typing", "gpu/rehearsal", "amd", "devices/hip")
+# The others are about PTX, or about libraries for CUDA.
+_FOR_ANY_VENDOR = ("gpu", "runtime", "compiler", "lang")
 
 
 def files(*parts):
@@ -23,5 +26,11 @@ def behavioural():
     return [file for file in ordered if file not in left_out]
 
 
+def for_device(name):
+    if not name.startswith("hip"):
+        return behavioural()
+    return [file for file in behavioural() if file in files(*_FOR_ANY_VENDOR)]
+
+
 if __name__ == "__main__":
-    print(*behavioural())
+    print(*for_device(sys.argv[1]))

@@ -6,6 +6,7 @@ import pytest
 import kernelabi as ka
 from kernelabi.cupy import RawKernel, RawModule
 
+CUDA_ONLY = pytest.mark.cuda_only
 WEIGH = """
 __constant__ float weights[4];
 extern "C" __global__ void weigh(float* x, float bias) {
@@ -55,7 +56,7 @@ def test_a_dropped_array_is_not_reused_under_a_launch(cupy, module):
 
 
 @pytest.mark.parametrize("memory", ["device", "managed"])
-@pytest.mark.parametrize("take", ["asarray", "from_dlpack"])
+@pytest.mark.parametrize("take", [pytest.param("asarray", marks=CUDA_ONLY), "from_dlpack"])
 def test_cupy_shares_our_array_after_what_was_queued(cupy, module, take, memory):
     x = ka.zeros(4, ka.f32, memory=memory)
     module["add_late"][1, 4, ka.Stream()](x, 1)
@@ -87,6 +88,7 @@ def test_we_capture_launches_on_cupys_arrays(cupy, module):
     assert x.tolist() == [10] * 4
 
 
+@CUDA_ONLY
 def test_our_raw_module_gives_what_cupys_does(cupy):
     def result(module):
         x = cupy.arange(4, dtype="f4")
@@ -98,5 +100,6 @@ def test_our_raw_module_gives_what_cupys_does(cupy):
         assert result(RawModule(code=WEIGH)) == result(cupy.RawModule(code=WEIGH))
 
 
+@CUDA_ONLY
 def test_our_raw_kernel_has_the_attributes_of_cupys(cupy):
     assert RawKernel(WEIGH, "weigh").attributes == cupy.RawKernel(WEIGH, "weigh").attributes

@@ -26,6 +26,7 @@ def overrun(x: ka.MutSlice[ka.i32]) -> None:
     x[ka.global_id()] += 1
 
 
+@pytest.mark.cuda_only
 @pytest.mark.parametrize(
     ("statement", "kind"),
     [

@@ -33,22 +33,30 @@ def _forms(include):
     return "".join(f'{{"{name}", {since}, {int(bool(own))}}},\n' for name, since, own in forms)
 
 
-@functools.cache
-def _built():
-    folder = tempfile.TemporaryDirectory(prefix="kernelabi-stand-in-")
+def build(library, *more_sources):
+    """Compile the stand-in into this file, with any further sources that build on it."""
+    if not shutil.which(COMPILER):
+        raise unittest.SkipTest("the stand-in driver needs a C compiler")
     include, ptxas = _in_wheels("cuda.h").parent, _in_wheels("ptxas") or shutil.which("ptxas")
-    Path(folder.name, "forms.h").write_text(_forms(include))
+    library.with_name("forms.h").write_text(_forms(include))
     subprocess.run(
         [
             COMPILER,
             *("-shared", "-fPIC", "-O1", "-fno-strict-aliasing", "-pthread"),
-            "-Wl,-Bsymbolic,-soname,libcuda.so.1",
-            *(f"-I{include}", f"-I{folder.name}", f'-DPTXAS="{ptxas or ""}"'),
+            f"-Wl,-Bsymbolic,-soname,{library.name}",
+            *(f"-I{include}", f"-I{library.parent}", f'-DPTXAS="{ptxas or ""}"'),
             *sorted(Path(__file__).parent.glob("*.c")),
-            *("-ldl", "-o", Path(folder.name, "libcuda.so.1")),
+            *more_sources,
+            *("-ldl", "-o", library),
         ],
         check=True,
     )
+
+
+@functools.cache
+def _built():
+    folder = tempfile.TemporaryDirectory(prefix="kernelabi-stand-in-")
+    build(Path(folder.name, "libcuda.so.1"))
     return folder
 
 
@@ -63,7 +71,5 @@ def environment():
 
 def run(*arguments, **variables):
     """Run Python with these arguments on the stand-in, and capture its output."""
-    if not shutil.which(COMPILER):
-        raise unittest.SkipTest("the stand-in driver needs a C compiler")
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment() | variables, capture_output=True, text=True)

@@ -12,7 +12,7 @@ Controls stand_in_controls = {
     .version = CUDA_VERSION / 1000 * 1000, .gpus = GPUS, .capabilities = {86, 86}};
 Object *objects;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;  // `hip/` calls in
 static bool initialised, forked;
 
 static void notice_fork(void) { forked = initialised; }

@@ -64,6 +64,14 @@ typedef struct {
 
 typedef struct {
   Object head;
+  bool timed;
+  uint64_t ticket;
+  Stream *stream;
+  struct Graph *capture;
+} Event;
+
+typedef struct {
+  Object head;
   uint64_t handle;
   Memory *memory;
 } TexelObject;  // a texture or a surface
@@ -152,6 +160,7 @@ CUresult finish(Stream *stream);
 CUresult finish_all(void);
 CUresult refuse_if_unsafe_in_capture(void);
 bool is_capturing(const Stream *stream);
+CUresult queue_kernel(const Function *function, const CUlaunchConfig *config, void **values);
 
 #define TRY(call) \
   for (CUresult status_ = (call); status_;) return status_

@@ -210,13 +210,7 @@ static void remember(const Function *function, const CUlaunchConfig *config, voi
   snprintf(last->name, sizeof last->name, "%s", function->name);
 }
 
-static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **values,
-                       void **extra) {
-  Function *function = find(FUNCTION, handle);
-  REQUIRE(function && function->head.gpu == current()->gpu, INVALID_HANDLE);
-  REQUIRE(!extra, NOT_SUPPORTED);
-  REQUIRE(values || !function->count, INVALID_VALUE);
-  TRY(check_shape(function, config));
+CUresult queue_kernel(const Function *function, const CUlaunchConfig *config, void **values) {
   Work work = {run_kernel, .uses = {&function->module->head}, .kernel = true};
   for (size_t i = 0, used = 1; i < function->count && used < COUNT(work.uses); i++) {
     CUdeviceptr address = 0;
@@ -227,6 +221,16 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **v
   TRY(submit(config->hStream, work));
   remember(function, config, values);
   return CUDA_SUCCESS;
+}
+
+static CUresult launch(const CUlaunchConfig *config, CUfunction handle, void **values,
+                       void **extra) {
+  Function *function = find(FUNCTION, handle);
+  REQUIRE(function && function->head.gpu == current()->gpu, INVALID_HANDLE);
+  REQUIRE(!extra, NOT_SUPPORTED);
+  REQUIRE(values || !function->count, INVALID_VALUE);
+  TRY(check_shape(function, config));
+  return queue_kernel(function, config, values);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,

@@ -13,14 +13,6 @@ typedef struct Graph {
   bool open, spoiled, has_blocking_stream;
 } Graph;
 
-typedef struct {
-  Object head;
-  bool timed;
-  uint64_t ticket;
-  Stream *stream;
-  Graph *capture;
-} Event;
-
 static Stream legacy[GPUS] = {{{.gpu = 0}, .legacy = true}, {{.gpu = 1}, .legacy = true}};
 static __thread Stream *per_thread[GPUS];  // never freed, since its work may outlive the thread
 static __thread CUstreamCaptureMode thread_mode;

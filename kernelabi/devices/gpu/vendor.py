@@ -71,7 +71,7 @@ class GpuContext(Protocol):
     @property
     def total_memory(self) -> int: ...
 
-    def current(self) -> AbstractContextManager[None]:
+    def current(self) -> AbstractContextManager[object]:
         """Direct this thread's calls to this GPU at once, until the end of the `with` block."""
 
     def require_stream(self, handle: int) -> None:

@@ -207,7 +207,7 @@ class DeviceArray(DescribedArray, Generic[T]):
         if is_reversed and not copy and max_version:  # so that no write to it is lost in silence
             shared = shared._replace(writable=False)
         if self._memory == "managed" and stream is None and not self._device._backend.is_host:
-            here = dlpack.CUDA_MANAGED, 0  # numpy, which names no stream, takes no plain GPU memory
+            here = exports.managed_for_the_host(here)  # numpy names no stream
         if shared.writable:
             low, high = shared.extent
             self._device._backend.define(low, high - low)

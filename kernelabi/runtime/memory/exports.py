@@ -6,8 +6,6 @@ of our work, so a consumer only has to wait for the default stream.
 
 from __future__ import annotations
 
-import operator
-
 from kernelabi.arrays import dlpack
 from kernelabi.arrays.views import ArrayView, DType
 from kernelabi.devices.protocol import DEFAULT_STREAM, MemoryKind
@@ -39,13 +37,18 @@ def is_reversed(view: ArrayView) -> bool:
     return min(view.strides, default=0) < 0
 
 
+def managed_for_the_host(device: tuple[int, int]) -> tuple[int, int]:
+    """What to call a GPU's managed memory, for numpy, which takes no plain GPU memory."""
+    return dlpack.ROCM_HOST if device[0] == dlpack.ROCM else dlpack.CUDA_MANAGED, 0
+
+
 def make_ready(device: Device, memory: MemoryKind, stream: int | None) -> None:
     """Make a DLPack consumer's `stream` wait for our work."""
-    if stream not in (None, dlpack.NO_WAITING) and not 0 < operator.index(stream or 0) < 1 << 63:
-        raise ValueError(f"DLPack has no stream {stream}: pass None, -1, 1, 2 or a handle.")
     backend = device._backend
     if stream == dlpack.NO_WAITING:
         return
+    if stream is not None:
+        stream = dlpack.consumers_stream(backend.dlpack_device("device")[0], stream)
     if backend.is_host or (stream is None and memory != "device"):  # the host may read it
         device.synchronize()
         return

@@ -20,6 +20,7 @@ from kernelabi.runtime.device import default_gpu
 from kernelabi.runtime.image import Entry, Image
 from kernelabi.runtime.modules import linking, symbols, templates
 from kernelabi.runtime.modules.symbols import NotFoundError
+from kernelabi.target import Target
 
 if TYPE_CHECKING:
     from kernelabi import cxx
@@ -171,7 +172,7 @@ class Builds:
 
     def for_arch(self, arch: str | None) -> ModuleBuild:
         source = self.first.source
-        if not (arch and source and self.is_portable):
+        if not (arch and source and self.is_portable and _share_a_vendor(arch, source.arch)):
             return self.first
         with self._lock:
             if arch not in self._by_arch:
@@ -200,6 +201,10 @@ def or_for_gpu(attempt: Callable[[str | None], R], tried: str | None) -> R:
         return attempt(None)
     except (CompileError, NotFoundError):
         gpu = default_gpu() if tried else None
-        if not gpu or gpu.arch == tried:
+        if not (gpu and tried and gpu.arch != tried and _share_a_vendor(gpu.arch, tried)):
             raise
     return attempt(gpu.arch)
+
+
+def _share_a_vendor(arch: str, other: str) -> bool:
+    return Target.named(arch).vendor == Target.named(other).vendor

@@ -23,7 +23,7 @@ from kernelabi.binaries import files
 from kernelabi.binaries.files import Binary
 from kernelabi.errors import AbiError, CompileError, UnsupportedError
 from kernelabi.lang.typesystem import annotations as types
-from kernelabi.runtime.device import Device, default_target
+from kernelabi.runtime.device import Device, default_ptx_target
 from kernelabi.runtime.image import Entry, Image
 from kernelabi.runtime.launch.kernel import Kernel
 from kernelabi.runtime.modules import linking, symbols
@@ -322,7 +322,7 @@ def _source(
     if not isinstance(arch, str | None):
         raise CompileError(f'`arch` takes a name such as "sm_80", not {arch!r}.')
     folders = tuple(str(Path(folder).absolute()) for folder in include_dirs)
-    return cxx.Source(text, path, tuple(options), folders, arch or default_target().arch)
+    return cxx.Source(text, path, tuple(options), folders, arch or default_ptx_target().arch)
 
 
 def _require_name(what: str, name: object) -> None:

@@ -1,10 +1,11 @@
-"""`doctor` tries each compiler, the driver and the cache, and says how to get what is missing.
+"""`doctor` tries each compiler, the drivers and the cache, and says how to get what is missing.
 
 It then compares their releases of CUDA, and gives the command that mends a mix.
 """
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import shutil
 import subprocess
@@ -15,12 +16,15 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from kernelabi import cache
+from kernelabi.amd import linker, rocm
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.devices.cuda import discovery
 from kernelabi.devices.cuda.wrapper import bindings
-from kernelabi.errors import Error, UnsupportedError
+from kernelabi.devices.hip import discovery as hip
+from kernelabi.devices.hip import library as hip_library
+from kernelabi.errors import DriverError, Error, UnsupportedError
 from kernelabi.nvidia import nvcc, ptxas, toolkit
 from kernelabi.tools.commands import releases
 from kernelabi.tools.commands.releases import CudaRelease, Releases
@@ -31,7 +35,8 @@ __global__ void k(half* x) { *x = *x; }"""
 _PTX = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }"
 _NO_BINDINGS = "It needs `pip install 'cuda-bindings<14'`, which has no wheels for macOS."
 _CPU_INSTEAD = (
-    "Kernels run on the CPU device. A GPU needs driver 580 or later, or 525 with CUDA 12's wheels."
+    "An NVIDIA GPU needs driver 580 or later, or 525 with CUDA 12's wheels. With no GPU, kernels "
+    "run on the CPU device."
 )
 
 
@@ -66,7 +71,8 @@ def diagnose() -> tuple[str, bool]:
 def _parts(found: Releases) -> list[Part]:
     wheels = f"`{toolkit.install_command(flags='--force-reinstall')}` brings it."
     only_host_code = f"Only files with host code need it. {nvcc.how_to_get()}"
-    no_gpu = "Checking needs none. To use one, see what nvidia-smi says."
+    no_gpu = "Checking needs none. To use one, see what nvidia-smi or rocminfo says."
+    for_amd = f"Only code for AMD's GPUs needs it. {hip_library.INSTALL_BINDING} brings it."
     no_cache = "Set KERNELABI_CACHE_DIR to a folder that can be written."
     return [
         Part("driver", _driver, _CPU_INSTEAD, found.driver, needed=False),
@@ -79,6 +85,10 @@ def _parts(found: Releases) -> list[Part]:
         Part("nvcc", _nvcc, only_host_code, found.nvcc, needed=False),
         Part("libdevice", _libdevice, wheels, found.nvvm),
         Part("LLVM", _llvm, "`pip install --force-reinstall llvmlite` brings it."),
+        Part("HIP", _hip, "Only an AMD GPU needs it.", needed=False),
+        Part("ld.lld", _linker, for_amd, needed=False),
+        Part("ocml", _ocml, "Only maths and `print` on AMD's GPUs need it.", needed=False),
+        Part("hiprtc", _hiprtc, "Only HIP C++ needs it.", needed=False),
         Part("cache", _cache, no_cache, needed=False),
     ]
 
@@ -92,7 +102,10 @@ def _driver() -> str:
 def _gpus() -> str:
     from kernelabi.runtime.device import device
 
-    devices = [device(f"cuda:{ordinal}") for ordinal in range(discovery.count())]
+    names = [f"cuda:{ordinal}" for ordinal in range(discovery.count())]
+    with contextlib.suppress(DriverError):  # The line for HIP tells of it.
+        names += [f"hip:{ordinal}" for ordinal in range(hip.count())]
+    devices = list(map(device, names))
     if not devices:
         raise UnsupportedError("none")
     return ", ".join(f"{each.name} ({each.arch})" for each in devices)
@@ -148,6 +161,25 @@ def _llvm() -> str:
     from llvmlite import binding
 
     return ".".join(map(str, binding.llvm_version_info))
+
+
+def _hip() -> str:
+    if not hip.count():
+        raise UnsupportedError(hip.why_none())
+    return f"{hip.release()}, {hip_library.load().path}"
+
+
+def _linker() -> str:
+    subprocess.run([linker.program(), "ld.lld", "--version"], capture_output=True, check=True)
+    return str(linker.program())
+
+
+def _ocml() -> str:
+    return str(rocm.bitcode("ocml", "Maths"))
+
+
+def _hiprtc() -> str:
+    return str(rocm.library("hiprtc", "HIP C++"))
 
 
 def _cache() -> str:

@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 import kernelabi as ka
-from kernelabi.tools.selftest.results import Result
+from kernelabi.runtime.modules.python_kernel import standalone
+from kernelabi.tools.selftest.results import Result, is_on_amd
 
 SIZE = 1000
 
@@ -32,7 +33,20 @@ extern "C" __global__ void echo(short a, Pair pair, float b, const int* x, doubl
 }
 """
 _DELAY = 10_000_000  # cycles, or some milliseconds
+_ROUNDS = 500_000  # as long, for `_step`
 _MEMORIES: tuple[Literal["device", "pinned", "managed"], ...] = ("device", "pinned", "managed")
+
+
+@ka.kernel
+def _step(x: ka.MutSlice[ka.i32], amount: ka.i32, rounds: ka.i32) -> None:
+    """The same for an AMD GPU. A Python kernel has no clock, so it makes random numbers."""
+    noise = ka.u32(ka.global_id() + 1)
+    for _ in range(rounds):
+        noise ^= noise << 13
+        noise ^= noise >> 17
+        noise ^= noise << 5
+    if noise != 0 and ka.global_id() < len(x):  # It never reaches 0.
+        x[ka.global_id()] = 2 * x[ka.global_id()] + amount
 
 
 @functools.cache
@@ -42,8 +56,10 @@ def _module() -> ka.Module:
 
 def step(x: object, amount: int, stream: ka.Stream | None = None, *, slowly: bool = False) -> None:
     """Queue `x = 2 * x + amount`."""
+    if is_on_amd():
+        return _step[4, 256, stream](x, amount, _ROUNDS * slowly)  # type: ignore[arg-type]
     delay = _DELAY if slowly and ka.device().name != "cpu" else 0
-    _module()["step"][4, 256, stream](x, amount, SIZE, delay)
+    return _module()["step"][4, 256, stream](x, amount, SIZE, delay)
 
 
 def start() -> np.typing.NDArray[np.int32]:
@@ -147,6 +163,10 @@ def native_path() -> Iterator[Result | str]:
 
 
 def binaries() -> Iterator[Result]:
+    return _code_objects() if is_on_amd() else _cubins_and_fatbins()
+
+
+def _cubins_and_fatbins() -> Iterator[Result]:
     suffixes = [".ptx", ".fatbin"] + [".cubin"] * (ka.device().name != "cpu")
     with tempfile.TemporaryDirectory() as folder:
         for suffix in suffixes:
@@ -157,6 +177,16 @@ def binaries() -> Iterator[Result]:
             yield Result(suffix, x, after(5))
             wrong = functools.partial(launch, np.zeros(SIZE), 5, SIZE, 0)
             yield Result(f"a wrong array for a {suffix}", refusal(wrong), "refused")
+
+
+def _code_objects() -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "step.hsaco")
+        path.write_bytes(standalone([_step], ka.device()._backend.target).data)
+        launch = ka.Module.load(path)[_step.name][4, 256]
+    launch(x := start(), 5, 0)
+    yield Result("a saved kernel", x, after(5))
+    yield Result("a wrong array", refusal(lambda: launch(np.zeros(SIZE), 5, 0)), "refused")
 
 
 def _python_calls(action: Callable[[], object]) -> int:

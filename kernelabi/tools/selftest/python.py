@@ -90,12 +90,13 @@ def _reverse(x: ka.MutSlice[i32], tile: ka.SharedSlice[i32]) -> None:
 def _tally(x: ka.Slice[i32], bins: ka.MutSlice[i32], sums: ka.MutSlice2D[i32]) -> None:
     value = x[ka.global_id()]
     ka.atomic.add(bins, value & 15, 1)
-    for step in (16, 8, 4, 2, 1):
-        value += ka.warp.shuffle_xor(value, step)
+    for step in (32, 16, 8, 4, 2, 1):
+        if step < ka.warp_size:
+            value += ka.warp.shuffle_xor(value, step)
     votes = ka.warp.ballot(x[ka.global_id()] > 0)
     if ka.lane_id() == 0:
-        sums[0, ka.global_id() // 32] = value
-        sums[1, ka.global_id() // 32] = i32(ka.math.popcount(votes))
+        sums[0, ka.global_id() // ka.warp_size] = value
+        sums[1, ka.global_id() // ka.warp_size] = i32(ka.math.popcount(votes))
 
 
 @ka.kernel
@@ -167,11 +168,12 @@ def shared_memory() -> Iterator[Result]:
 
 
 def atomics_and_warps() -> Iterator[Result]:
-    x, bins, sums = scattered(16 * 256), np.zeros(16, i32), np.zeros((2, 128), i32)
-    _tally[16, 256](x, bins, sums)
-    lanes = x.reshape(-1, 32)
+    x, bins, width = scattered(16 * 256), np.zeros(16, i32), ka.device().warp_size
+    _tally[16, 256](x, bins, sums := np.zeros((2, len(x) // width), i32))
+    lanes = x.reshape(-1, width)
     yield Result("histogram", bins, np.bincount(x & 15))
-    yield Result("sums and votes", sums, [lanes.sum(axis=1), (lanes > 0).sum(axis=1)])
+    expected = [lanes.sum(axis=1), (lanes > 0).sum(axis=1)]
+    yield Result(f"sums and votes of {width} lanes", sums, expected)
 
 
 def index_spaces() -> Iterator[Result]:

@@ -27,7 +27,9 @@ from kernelabi.tools.selftest.results import NOT_RUN, Outcome
 Outcomes = Mapping[str, Mapping[str, Outcome]]  # by device, and then by check
 
 _SUITE = f"{__package__}.suite"
-_PACKAGES = re.compile(r"numpy|llvmlite|torch|cupy.*|cuda.bindings|nvidia.(cuda.*|nvjit.*|nvvm.*)")
+_PACKAGES = re.compile(
+    r"numpy|llvmlite|torch|.*cupy.*|cuda.bindings|nvidia.(cuda.*|nvjit.*|nvvm.*)|hip.python|ziglang"
+)
 
 
 def self_test() -> tuple[str, bool]:
@@ -39,7 +41,7 @@ def self_test() -> tuple[str, bool]:
         running = {"cpu": pool.submit(supervisor.run_checks, _SUITE, "cpu", folder)}
         doctor = pool.submit(supervisor.python, ["-m", "kernelabi", "doctor"])
         survey = supervisor.python(["-m", f"{__package__}.survey"])
-        gpus = dict(re.findall(r"^(cuda:\d+) (.*)", survey.output, re.MULTILINE))
+        gpus = dict(re.findall(r"^((?:cuda|hip):\d+) (.*)", survey.output, re.MULTILINE))
         running |= {gpu: pool.submit(supervisor.run_checks, _SUITE, gpu, folder) for gpu in gpus}
         outcomes = {device: future.result() for device, future in running.items()}
         machine = doctor.result().output.rstrip()
@@ -63,8 +65,7 @@ def describe(outcomes: Outcomes) -> tuple[str, bool]:
     for name in names:
         cells = (f"{found.get(name, NOT_RUN).status:9}" for found in judged.values())
         lines.append(f"{name:{width}}{''.join(cells)}")
-    for name in names:
-        lines += _details(name, judged)
+    lines += _details(names, judged)
     every = [outcome for found in judged.values() for outcome in found.values()]
     counts = Counter(outcome.status.lower() for outcome in every)
     passed = all(outcome.passed for outcome in every)
@@ -106,12 +107,16 @@ def _system() -> Iterator[str]:
     )
 
 
-def _details(name: str, judged: Outcomes) -> Iterator[str]:
-    """Devices that have the same to say share a paragraph."""
-    devices: dict[tuple[str, ...], list[str]] = {}
-    for device, found in judged.items():
-        if details := found.get(name, NOT_RUN).details:
-            devices.setdefault(details, []).append(device)
-    for details, where in devices.items():
-        yield f"\n{name}, on {', '.join(where)}:"
+def _details(names: list[str], judged: Outcomes) -> Iterator[str]:
+    """Devices and checks that have the same to say share a paragraph."""
+    paragraphs: dict[tuple[tuple[str, ...], str], list[str]] = {}
+    for name in names:
+        devices: dict[tuple[str, ...], list[str]] = {}
+        for device, found in judged.items():
+            if details := found.get(name, NOT_RUN).details:
+                devices.setdefault(details, []).append(device)
+        for details, where in devices.items():
+            paragraphs.setdefault((details, ", ".join(where)), []).append(name)
+    for (details, listed), (first, *others) in paragraphs.items():
+        yield f"\n{first}{f' and {len(others)} more' * bool(others)}, on {listed}:"
         yield textwrap.indent("\n".join(details), "    ")

@@ -39,6 +39,10 @@ class NotApplicableError(Exception):
     """The check needs what this machine or device does not have."""
 
 
+def is_on_amd() -> bool:
+    return ka.device()._backend.target.vendor == "amd"
+
+
 @dataclass(frozen=True)
 class Outcome:
     """How one check ended on one device."""

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
+
 from kernelabi.tools.selftest import cuda_cpp, launching, libraries, python
-from kernelabi.tools.selftest.results import Check
+from kernelabi.tools.selftest.results import Check, NotApplicableError, Result, is_on_amd
+
+libraries.import_what_must_come_first()
+
+
+def _unless_on_amd(lacking: str, check: Check) -> Check:
+    def guarded() -> Iterator[Result | str]:
+        if is_on_amd():
+            raise NotApplicableError(f"The HIP device has no {lacking}.")
+        return check()
+
+    return guarded
+
+
+_in_cuda_cpp = functools.partial(_unless_on_amd, "CUDA C++")
 
 CHECKS: dict[str, Check] = {
-    "C++: numbers and pointers": cuda_cpp.numbers,
-    "C++: structs by value": cuda_cpp.structs,
-    "C++: 60 KB of shared memory": cuda_cpp.shared_memory,
-    "C++: atomics": cuda_cpp.atomics,
-    "C++: warp operations": cuda_cpp.warps,
-    "C++: maths": cuda_cpp.maths,
-    "C++: printf": cuda_cpp.printing,
-    "C++: variables": cuda_cpp.variables,
-    "C++: templates": cuda_cpp.templates,
-    "C++: textures and surfaces": cuda_cpp.textures,
-    "C++: a cooperative launch": cuda_cpp.cooperation,
+    "C++: numbers and pointers": _in_cuda_cpp(cuda_cpp.numbers),
+    "C++: structs by value": _in_cuda_cpp(cuda_cpp.structs),
+    "C++: 60 KB of shared memory": _in_cuda_cpp(cuda_cpp.shared_memory),
+    "C++: atomics": _in_cuda_cpp(cuda_cpp.atomics),
+    "C++: warp operations": _in_cuda_cpp(cuda_cpp.warps),
+    "C++: maths": _in_cuda_cpp(cuda_cpp.maths),
+    "C++: printf": _in_cuda_cpp(cuda_cpp.printing),
+    "C++: variables": _in_cuda_cpp(cuda_cpp.variables),
+    "C++: templates": _in_cuda_cpp(cuda_cpp.templates),
+    "C++: textures and surfaces": _in_cuda_cpp(cuda_cpp.textures),
+    "C++: a cooperative launch": _in_cuda_cpp(cuda_cpp.cooperation),
     "Python: numbers and structs": python.values,
     "Python: arrays and strings": python.arrays,
     "Python: 60 KB of shared memory": python.shared_memory,
@@ -26,13 +43,13 @@ CHECKS: dict[str, Check] = {
     "Python: maths": python.maths,
     "Python: print": python.printing,
     "Python: variables and generics": python.variables_and_generics,
-    "Linking C++ and Python": python.linking,
+    "Linking C++ and Python": _in_cuda_cpp(python.linking),
     "Host, pinned and managed arrays": launching.memory,
     "Filling and assigning": launching.assignment,
     "Streams and events": launching.streams,
-    "Graphs": launching.graphs,
-    "The native launch path": launching.native_path,
-    "Cubins and fatbins": launching.binaries,
+    "Graphs": _unless_on_amd("graphs", launching.graphs),
+    "The native launch path": _unless_on_amd("native launch path", launching.native_path),
+    "Saved binaries": launching.binaries,
     "Faults of many threads at once": python.faults,
     "CuPy's arrays": libraries.cupy_arrays,
     "PyTorch's tensors": libraries.torch_tensors,

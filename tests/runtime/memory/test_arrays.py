@@ -147,5 +147,5 @@ def test_an_array_pickles_by_value():
 def test_an_impossible_size_is_refused_and_harms_nothing():
     with pytest.raises(ka.DriverError) as caught:
         ka.empty(1 << 70, np.uint8)
-    assert caught.value.name == "CUDA_ERROR_OUT_OF_MEMORY"
+    assert caught.value.name in ("CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory")
     assert ka.zeros(2, np.uint8).to_numpy().tolist() == [0, 0]

@@ -204,5 +204,6 @@ def test_dlpack_refuses_what_it_cannot_say(x):
         ka.zeros(2, BODY).__dlpack__()
     with pytest.raises(BufferError, match="read-only"):
         ka.view(Interface(x, data=(x.ptr, True)), np.float32).__dlpack__()
-    with pytest.raises(ValueError, match="no stream 0"):
-        x.__dlpack__(stream=0)
+    ambiguous = 1 if x.device.name.startswith("hip") else 0
+    with pytest.raises(ValueError, match=f"no stream {ambiguous}"):
+        x.__dlpack__(stream=ambiguous)

@@ -7,6 +7,7 @@ from kernelabi.nvidia import nvcc, nvrtc, toolkit
 from kernelabi.tools.commands import releases
 from kernelabi.tools.commands.releases import CudaRelease, Releases
 from tests import stand_in
+from tests.stand_in import hip
 
 
 def test_what_is_optional_comes_with_advice(folder, monkeypatch):
@@ -27,6 +28,12 @@ def test_a_broken_compiler_is_a_failure(folder, monkeypatch):
 
 def test_gpus_are_listed():
     assert "cuda:0 (sm_86), cuda:1 (sm_86)" in stand_in.run("-m", "kernelabi", "doctor").stdout
+
+
+def test_amds_gpus_and_runtime_are_listed():
+    done = hip.run("-m", "kernelabi", "doctor")
+    assert "hip:0 (gfx942), hip:1 (gfx1100)" in done.stdout and done.returncode == 0
+    assert re.search(r"ok +HIP +6\.3, .*libamdhip64.so\nok +ld.lld", done.stdout)
 
 
 def test_a_driver_behind_the_wheels_is_explained(folder, monkeypatch):

@@ -2,10 +2,13 @@ import getpass
 import re
 from pathlib import Path
 
+import pytest
+
 from kernelabi.tools.selftest import report, supervisor
 from kernelabi.tools.selftest.results import Outcome, Result
 from kernelabi.tools.selftest.suite import CHECKS
 from tests import stand_in
+from tests.stand_in import hip
 
 TROUBLE = """
 import ctypes, faulthandler, time
@@ -32,6 +35,17 @@ def test_the_cpu_device_passes_and_a_gpu_that_executes_nothing_does_not():
             assert row.groups() == ("ok", "WRONG"), done.stdout
     assert done.returncode == 1 and "NOT PASSED" in done.stdout
     assert "Stand-in GPU 0" in done.stdout and "stay on the Python path" not in done.stdout
+
+
+@pytest.mark.rocm
+def test_an_amd_gpu_skips_what_is_cudas_and_launches_the_rest():
+    done = hip.run("-m", "kernelabi", "doctor", "--self-test", CUDA_VISIBLE_DEVICES="0")
+    for name in CHECKS:
+        is_cudas = re.search(r"C\+\+|Graphs|native|CuPy|PyTorch", name)
+        assert re.search(
+            rf"{re.escape(name)} +\w+ +{'skipped' if is_cudas else 'WRONG'}", done.stdout
+        )
+    assert "hip:0    Stand-in GPU 0, gfx942" in done.stdout and "has no CUDA C++" in done.stdout
 
 
 def test_the_checks_after_a_crash_or_a_hang_still_run(tmp_path, monkeypatch):
