@@ -7,7 +7,7 @@ CompileError at a line of its source. Anything else fails the test that compiled
 """
 
 import collections
-import contextlib
+import functools
 import warnings
 
 import llvmlite.binding as llvm
@@ -32,54 +32,45 @@ _outcomes = collections.Counter()  # By processor, and the reason for a refusal 
 
 @pytest.fixture(autouse=True)
 def builds_for_amd():
-    """Lowers at once, while captured names still have their values, and builds after the test."""
-    lowered = []
+    """It builds after the test, which may count what the compiler does."""
+    recorded = []
 
     def compile_kernels(requests, **options):
-        requests = list(requests)
-        unit = _compile_kernels(requests, **options)
-        if unit.backend is DEFAULT and (key := hash(unit.ir)) not in _seen:
+        unit = _compile_kernels(requests := list(requests), **options)
+        if (key := hash(unit.ir)) not in _seen and unit.backend is DEFAULT:
             _seen.add(key)
-            lowered.extend(_lower(requests, options))
+            recorded.append((requests, options.get("is_standalone", False)))
         return unit
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pipeline, "compile_kernels", compile_kernels)
         yield
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
         patch.setattr(generator, "object_file", _in_this_process)
-        for unit, target in lowered:
+        for requests, is_standalone in recorded:
+            _build(requests, is_standalone)
+
+
+def _build(requests, is_standalone):
+    @functools.cache
+    def lowered(backend):
+        return _compile_kernels(requests, is_standalone=is_standalone, backend=backend)
+
+    for target in TARGETS:
+        try:
+            unit, outcome = lowered(backend_for(target)), "built"
+        except CompileError as error:
+            assert error.line
+            outcome = "refused: " + str(error).partition("\n\nFix:")[0].splitlines()[-1]
+        else:
             _verify(unit, CodeObject(unit.compile(target).data, str(target)))
-            _outcomes[target.arch, "built"] += len(unit.signatures)
+        _outcomes[target.arch, outcome] += len(requests)
 
 
 def _in_this_process(bitcode, processor):
-    """This is three times as fast. If LLVM gives up, it ends the run, and says why."""
-    with (
-        emit.lock,
-        llvm.create_context() as context,
-        llvm.parse_bitcode(bitcode, context) as module,
-    ):
-        return amdgpu._machine(processor).emit_object(module)
-
-
-def _lower(requests, options):
-    units = {}
-    for target in TARGETS:
-        backend = backend_for(target)
-        with _counting_refusals(target, len(requests)), warnings.catch_warnings(action="ignore"):
-            if backend not in units:
-                units[backend] = _compile_kernels(requests, **options | {"backend": backend})
-            yield units[backend], target
-
-
-@contextlib.contextmanager
-def _counting_refusals(target, kernels):
-    try:
-        yield
-    except CompileError as error:
-        assert error.line
-        _outcomes[target.arch, str(error).partition("\n\nFix:")[0].splitlines()[-1]] += kernels
+    """This is faster, and has LLVM verify each of its passes. If LLVM gives up, it ends the run."""
+    with emit.lock, emit._option("verify-machineinstrs", 1, 0), llvm.create_context() as context:
+        return amdgpu._machine(processor).emit_object(llvm.parse_bitcode(bitcode, context))
 
 
 def _verify(unit, code):

@@ -20,6 +20,7 @@ class ModuleBuilder:
     backend: Backend
     is_standalone: bool  # If so, it holds all its arrays' data, to be loaded without the Python.
     has_local_arrays: bool = False
+    has_shared_arrays: bool = False
     syncs_grid: bool = False
     inlined: Collection[tree.FunctionInstance] = ()  # These are inlined before `bounds` runs.
     definitions: dict[str, str] = field(default_factory=dict)  # The IR of each symbol.

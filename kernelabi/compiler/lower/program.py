@@ -40,6 +40,7 @@ def lower(
     nodes = list(tree.walk(*(function.body for function in functions)))
     module.syncs_grid = any(map(tree.is_grid_sync, nodes))
     module.has_local_arrays = bool(tree.new_arrays(nodes, "local"))
+    module.has_shared_arrays = bool(tree.new_arrays(nodes, "shared"))
     module.file = functions[0].source.definition.file
     variants = naming.variants(functions)
     for variant in variants:
@@ -85,7 +86,8 @@ def _kernel(module: ModuleBuilder, variant: Variant) -> None:
     arguments = [_receive(out, parameter.type, declared) for parameter in function.parameters]
     declared += last
     statements.body(out, arguments)
-    attributes = module.backend.kernel_attributes(function.options.max_threads)
+    limit = function.options.max_threads
+    attributes = module.backend.kernel_attributes(limit, module.has_shared_arrays)
     out.define(f"{module.backend.kernel_convention} void", declared, attributes)
 
 

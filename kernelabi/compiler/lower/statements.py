@@ -161,9 +161,8 @@ def _loop(out: Builder, node: tree.While | tree.For) -> None:
             with out.when(out.binary("xor", _is_before(out, current, last, step), 1)):
                 out.jump(finished)
         memory.store(out, counter, out.binary("add nsw", current, step), I64)
-    hint = (
-        out.module.unrolling(_UNROLL) if _is_long_and_simple(node) else out.module.unrolling_once()
-    )
+    is_chosen = out.backend.unrolls_again and _is_long_and_simple(node)
+    hint = out.module.unrolling(_UNROLL) if is_chosen else out.module.unrolling_once()
     out.end(f"br label %{head}, !llvm.loop {hint}")
     out.start(finished)
     _block(out, node.otherwise)

@@ -49,6 +49,7 @@ class Amdgpu:
     stack_pointer = "ptr addrspace(5)"
     unwinds_faults = True
     links_cxx = False
+    unrolls_again = False
     max_stack_bytes: float = 131056  # A wavefront of 64 has under 8 MiB, and one of 32 no less.
     reserved_symbols = re.compile(r"__(ocml|ockl|oclc|amdgpu|hip)_.*|_DYNAMIC")
 
@@ -67,9 +68,11 @@ class Amdgpu:
     def machine(self) -> llvm.TargetMachine:
         return _machine(targets.PROCESSORS[0])
 
-    def kernel_attributes(self, max_threads: int | None) -> str:
+    def kernel_attributes(self, max_threads: int | None, has_tiles: bool) -> str:
         sizes = f'"amdgpu-flat-work-group-size"="1,{max_threads or _MAX_BLOCK}"'
-        return f'{sizes} "uniform-work-group-size"="true" '
+        # LLVM 22's default scheduler loads a whole tile at once, in up to 60% more registers.
+        scheduler = '"amdgpu-sched-strategy"="iterative-maxocc" ' * has_tiles
+        return f'{sizes} "uniform-work-group-size"="true" {scheduler}'
 
     def by_value(self, type: str, align: int) -> str:
         return f"byref({type}) align {align}"

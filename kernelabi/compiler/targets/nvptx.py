@@ -47,6 +47,7 @@ class Nvptx:
     pointer_parameter = struct_parameter = stack_pointer = "ptr"
     unwinds_faults = False
     links_cxx = True
+    unrolls_again = True
     max_stack_bytes = math.inf  # Only the driver knows.
     reserved_symbols = re.compile(r"_|WARP_SZ|vprintf|function_name|inlined_at|__nv.*")
 
@@ -60,7 +61,7 @@ class Nvptx:
     def machine(self) -> llvm.TargetMachine:
         return _machine("sm_80")
 
-    def kernel_attributes(self, max_threads: int | None) -> str:
+    def kernel_attributes(self, max_threads: int | None, has_tiles: bool) -> str:
         return f'"nvvm.maxntid"="{max_threads}" ' if max_threads else ""
 
     def by_value(self, type: str, align: int) -> str:

@@ -69,6 +69,7 @@ class Backend(Protocol):
     stack_pointer: str
     unwinds_faults: bool  # If so, "exit" ends the whole warp, and a thread that faults must return.
     links_cxx: bool  # Whether C++ functions can be called, and Python functions exported.
+    unrolls_again: bool  # Whether an assembler unrolls the loops that LLVM has left.
     max_stack_bytes: float
     reserved_symbols: re.Pattern[str]
 
@@ -78,8 +79,8 @@ class Backend(Protocol):
     def machine(self) -> llvm.TargetMachine:
         """Return a machine for any architecture, from which to read the data layout."""
 
-    def kernel_attributes(self, max_threads: int | None) -> str:
-        """Return a kernel's attributes, each followed by a space."""
+    def kernel_attributes(self, max_threads: int | None, has_tiles: bool) -> str:
+        """Return a kernel's attributes, each followed by a space. Tiles are shared arrays."""
 
     def by_value(self, type: str, align: int) -> str:
         """Return the attributes of a pointer parameter that passes a struct by value."""
