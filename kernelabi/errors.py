@@ -48,7 +48,7 @@ class LaunchError(Error):
 
 
 class DriverError(Error):
-    """A call to the CUDA driver failed."""
+    """A call to the CUDA driver or the HIP runtime failed."""
 
     def __init__(self, message: str, *, code: int = 0, name: str = "") -> None:
         super().__init__(message)

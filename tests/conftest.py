@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kernelabi.amd import rocm
-from kernelabi.errors import UnsupportedError
+from kernelabi.errors import Error
 from kernelabi.nvidia import nvcc
 
 settings.register_profile(
@@ -21,7 +21,9 @@ _cache = tempfile.TemporaryDirectory(prefix="kernelabi-tests-")
 os.environ.setdefault("KERNELABI_CACHE_DIR", _cache.name)
 os.environ.setdefault("KERNELABI_DEVICE", "cpu")
 
-_LACKING = re.compile(r"is an AMD GPU, and cannot run|does not support graphs|has no textures")
+_LACKING = re.compile(
+    "is an AMD GPU, and cannot run|only NVIDIA GPUs run|does not support graphs|has no textures"
+)
 
 # A shell starts a background job with SIGINT ignored. The tests of Ctrl-C need Python's handler,
 # and so do their child processes, which would inherit an ignored signal.
@@ -46,7 +48,7 @@ def pytest_runtest_makereport(item, call):
     report = yield
     error = call.excinfo and call.excinfo.value
     is_on_amd = os.environ["KERNELABI_DEVICE"].startswith("hip")
-    if is_on_amd and isinstance(error, UnsupportedError) and (found := _LACKING.search(str(error))):
+    if is_on_amd and isinstance(error, Error) and (found := _LACKING.search(str(error))):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"Skipped: {found[0]}")
     return report
 

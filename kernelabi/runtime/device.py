@@ -143,7 +143,7 @@ def default_target() -> Target:
 
     It is the default device's target once that is open, and until then one that most GPUs run.
     """
-    name = os.environ.get(_ENVIRONMENT) or "cuda:0"
+    name = os.environ.get(_ENVIRONMENT) or ("hip:0" if _last_default == "hip:0" else "cuda:0")
     opened = _in_use.get(name) or _in_use.get(f"{name}:0")
     return opened._backend.target if opened else Target.named(targets.DEFAULT)
 

@@ -27,7 +27,7 @@ class Stream:
 
     @classmethod
     def wrap(cls, stream: ExternalStream | int, device: Device | str | None = None) -> Stream:
-        """Another library's stream, or a `CUstream` as a number that the caller keeps valid."""
+        """Another library's stream, or its handle as a number that the caller keeps valid."""
         if isinstance(stream, Stream):
             return stream
         wrapper = cls.__new__(cls)
@@ -42,7 +42,7 @@ class Stream:
 
     @property
     def handle(self) -> int:
-        """The `CUstream`, for other libraries."""
+        """The `CUstream` or `hipStream_t`, for other libraries."""
         return self._backend.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:

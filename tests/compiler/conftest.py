@@ -11,7 +11,8 @@ def ptxas_accepts_every_kernel(monkeypatch):
     units, original = {}, CheckedModule.compile
 
     def recording(unit, target):
-        units[id(unit)] = unit
+        if target.vendor == "nvidia":
+            units[id(unit)] = unit
         return original(unit, target)
 
     monkeypatch.setattr(CheckedModule, "compile", recording)

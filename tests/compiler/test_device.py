@@ -27,7 +27,8 @@ def test_positions_number_every_thread():
         lane = ka.thread_idx.x + ka.block_dim.x * (
             ka.thread_idx.y + ka.block_dim.y * ka.thread_idx.z
         )
-        assert ka.lane_id() == lane % 32 and ka.global_size(2) == ka.grid_dim.z * ka.block_dim.z
+        assert ka.lane_id() == lane % ka.warp_size
+        assert ka.global_size(2) == ka.grid_dim.z * ka.block_dim.z
         out[z, y, x] = (z * ka.global_size(1) + y) * ka.global_size() + x
 
     out = np.zeros((6, 8, 15), i64)
@@ -70,15 +71,16 @@ def test_atomics_return_the_old_value_and_reach_fields():
 def test_shuffles_move_any_element(element):
     body = """
         i = ka.lane_id()
-        out[0, i] = ka.warp.shuffle(x[i], 31 - i)
+        out[0, i] = ka.warp.shuffle(x[i], ka.warp_size - 1 - i)
         out[1, i] = ka.warp.shuffle_up(x[i], 3)
         out[2, i] = ka.warp.shuffle_down(x[i], delta=3)
         out[3, i] = ka.warp.shuffle_xor(x[i], 5, mask=ka.warp.ballot(True))
     """
-    x, lanes = (np.arange(32) % 7).astype(ka.dtype(element)), np.arange(32)
-    out = np.zeros((4, 32), x.dtype)
-    kernel_of("x: ka.Slice[T], out: ka.MutSlice2D[T]", body, T=element)[1, 32](x, out)
-    sources = [31 - lanes, lanes - 3 * (lanes >= 3), lanes + 3 * (lanes < 29), lanes ^ 5]
+    lanes = np.arange(width := ka.device().warp_size)
+    x = (lanes % 7).astype(ka.dtype(element))
+    out = np.zeros((4, width), x.dtype)
+    kernel_of("x: ka.Slice[T], out: ka.MutSlice2D[T]", body, T=element)[1, width](x, out)
+    sources = [lanes[::-1], lanes - 3 * (lanes >= 3), lanes + 3 * (lanes < width - 3), lanes ^ 5]
     np.testing.assert_array_equal(out, x[np.array(sources)])
 
 

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 _NEEDS_NO_GPU = ("arrays", "devices/cuda", "dwarf", "fuzz", "nvidia", "ptx", "tools", "typelayout")
 _NEEDS_NO_GPU += ("typing", "gpu/rehearsal", "amd", "devices/hip")
 # The others are about PTX, or about libraries for CUDA.
-_FOR_ANY_VENDOR = ("gpu", "runtime", "compiler", "lang")
+_FOR_ANY_VENDOR = ("gpu", "runtime", "compiler", "lang", "stdlib")
 
 
 def files(*parts):

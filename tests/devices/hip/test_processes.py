@@ -56,9 +56,13 @@ def test_the_tests_that_need_a_runtime():
 
 
 def test_an_amd_gpu_is_the_default_where_there_is_no_other():
-    program = "print(ka.device().name, ka.gpu_count()); report(lambda: ka.device('hip:2'))"
+    program = """
+        from kernelabi.runtime.device import default_target
+        print(ka.device().name, ka.gpu_count(), default_target())
+        report(lambda: ka.device("hip:2"))
+    """
     assert run(program, KERNELABI_DEVICE="").splitlines() == [
-        "hip:0 2",
+        "hip:0 2 gfx942",
         "LaunchError There is no hip:2. HIP finds 2 GPUs. Use one of ['cpu', 'hip:0', 'hip:1'].",
     ]
 
@@ -110,6 +114,13 @@ def test_without_the_binding_it_says_what_to_install():
 def test_without_rocm_it_says_what_to_install():
     printed = run("report(ka.device)", **NO_RUNTIME)
     assert "needs ROCm's libamdhip64" in printed and "`hip-runtime-amd`" in printed
+
+
+def test_a_runtime_that_cannot_be_loaded_is_named(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / hip.LIBRARY).write_text("damaged")
+    printed = run("report(ka.device)", ROCM_PATH=str(tmp_path))
+    assert f"{tmp_path}/lib/{hip.LIBRARY} cannot be loaded" in printed
 
 
 @pytest.mark.parametrize("is_imported", [False, True])

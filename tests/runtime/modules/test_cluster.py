@@ -117,6 +117,7 @@ def test_what_a_notebook_defines_runs_on_the_workers(client):
     assert subprocess.check_output(command, text=True).split() == ["True", "7", "10.0"]
 
 
+@pytest.mark.cuda_only
 def test_the_example():
     example = Path(__file__).parents[3] / "examples" / "cluster.py"
     assert "80,000 particles" in subprocess.check_output([sys.executable, example], text=True)

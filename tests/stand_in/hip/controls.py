@@ -7,11 +7,10 @@ from tests.stand_in import MARKER
 
 
 class _Controls(ctypes.Structure):
-    """Set `version` and `cooperative` before anything first uses the runtime."""
+    """Set `version` before anything first uses the runtime."""
 
     _fields_ = (
         ("version", ctypes.c_int),  # as `hipRuntimeGetVersion` gives it
-        ("cooperative", ctypes.c_int),
         ("refuses_unknown_addresses", ctypes.c_int),  # as documented, and as before ROCm 6
         ("host_flags", ctypes.c_uint),  # of the last `hipHostMalloc`
     )

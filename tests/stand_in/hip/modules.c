@@ -290,7 +290,6 @@ CUresult hipModuleLaunchCooperativeKernel(Kernel *kernel, unsigned gx, unsigned 
                                           unsigned bx, unsigned by, unsigned bz,
                                           unsigned shared_bytes, CUstream stream, void **values) {
   HIP_ENTER;
-  REQUIRE(stand_in_hip_controls.cooperative, LAUNCH_FAILED);
   TRY(check_stream(stream));
   if (is_capturing(stream_of(stream))) mistake("a cooperative launch ran outside the capture");
   CUlaunchAttribute together = {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};

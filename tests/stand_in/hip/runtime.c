@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-HipControls stand_in_hip_controls = {.version = 60342134, .cooperative = 1};
+HipControls stand_in_hip_controls = {.version = 60342134};
 const char *const ARCHITECTURES[GPUS] = {"gfx942:sramecc+:xnack-", "gfx1100"};
 
 static __thread CUresult last_error;
@@ -81,7 +81,7 @@ CUresult hipGetDevicePropertiesR0600(Properties *p, int gpu) {
   p->memory = TOTAL_MEMORY, p->shared_bytes = SHARED_BYTES, p->warp_size = gpu ? 32 : 64;
   p->threads = p->block[0] = p->block[1] = p->block[2] = MOST_THREADS;
   p->grid[0] = INT32_MAX, p->grid[1] = p->grid[2] = UINT16_MAX;
-  p->units = MULTIPROCESSORS, p->cooperative = stand_in_hip_controls.cooperative;
+  p->units = MULTIPROCESSORS, p->cooperative = true;
   strcpy(p->architecture, ARCHITECTURES[gpu]);
   return CUDA_SUCCESS;
 }

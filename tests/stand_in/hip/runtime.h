@@ -13,7 +13,7 @@ enum {
 enum { MOST_THREADS = 1024, SHARED_BYTES = 64 << 10, THREADS_PER_UNIT = 2048 };
 
 typedef struct {
-  int version, cooperative, refuses_unknown_addresses;
+  int version, refuses_unknown_addresses;
   unsigned host_flags;
 } HipControls;
 

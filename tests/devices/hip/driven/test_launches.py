@@ -1,6 +1,7 @@
 """What the runtime is given for a launch. The stand-in reads it by the code object's metadata."""
 
 import ctypes
+import dataclasses
 import gc
 import struct
 import threading
@@ -157,6 +158,19 @@ def test_a_saved_code_object_runs_on_its_own_chip_and_is_unloaded_when_dropped(t
     del loaded
     gc.collect(), ka.synchronize()
     assert controls.census()["module"] == modules
+
+
+def test_the_code_is_kept_while_it_is_loaded_since_the_runtime_makes_no_copy():
+    class Watched(bytes):
+        def __del__(self):
+            released.append(True)
+
+    released, built = [], standalone([fill], Target.named("gfx942"))
+    program = ka.device()._backend.load(dataclasses.replace(built, data=Watched(built.data)))
+    assert program.function("fill").max_threads == 1024 and not released
+    del program
+    ka.synchronize()
+    assert released
 
 
 def test_what_it_lacks_is_refused_by_name():

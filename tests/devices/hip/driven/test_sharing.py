@@ -101,6 +101,13 @@ def test_an_array_is_said_to_be_where_it_is(producer):
     assert ka.to_device(theirs, device="cpu").to_numpy().tolist() == [1] * 4
 
 
+def test_cudas_interface_does_not_put_an_array_on_cuda(x):
+    with pytest.raises(
+        ka.AbiError, match=r'it is on hip:0, and the work is for cpu\.\s.*\s.*"hip:0"'
+    ):
+        ka.view(CupyLike(x), ka.u8, device="cpu")
+
+
 @pytest.mark.parametrize("is_an_error", [False, True])
 def test_an_address_that_the_runtime_does_not_know_is_refused(is_an_error, monkeypatch):
     monkeypatch.setattr(settings, "refuses_unknown_addresses", is_an_error)
