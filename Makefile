@@ -3,9 +3,10 @@ VENV ?= .venv
 EXTRAS ?= dev
 GPU ?= cuda:0
 TORCH ?= torch==2.13.0
+ROCM ?= .rocm
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu gpu-report test-torch test-cuda12 test-python314 test-oldest-mypy test-installs test-lowest fuzz differential bench lint
+.PHONY: demo test test-gpu gpu-report test-torch test-rocm test-cuda12 test-python314 test-oldest-mypy test-installs test-lowest fuzz differential bench lint
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/particles.py
@@ -24,6 +25,14 @@ test-torch:
 	$(MAKE) .venv-torch/installed VENV=.venv-torch
 	.venv-torch/bin/pip install --quiet "$(TORCH)"
 	.venv-torch/bin/pytest -q tests/torch
+
+test-rocm: export ROCM_PATH = $(abspath $(ROCM))
+test-rocm: $(VENV)/installed $(ROCM)/lib/libhiprtc.so
+	$(BIN)/pytest -q -m rocm
+	$(BIN)/python -m tests.differential.amd_structs 1000
+
+%/lib/libhiprtc.so:
+	micromamba create --yes --quiet --prefix "$(abspath $*)" --override-channels --channel conda-forge hip-runtime-amd=6.3.3 rocm-device-libs=6.4.3
 
 test-cuda12:
 	$(MAKE) .venv-cuda12/installed VENV=.venv-cuda12 EXTRAS=dev-cu12
@@ -48,7 +57,7 @@ test-lowest: $(VENV)/installed
 	.venv-lowest/bin/pytest -q -n auto
 
 fuzz: $(VENV)/installed
-	for parser in ptx tables layouts lockfile binaries libraries; do $(BIN)/python -m tests.fuzz.$$parser 600 || exit; done
+	for parser in ptx tables layouts lockfile binaries code_objects libraries; do $(BIN)/python -m tests.fuzz.$$parser 600 || exit; done
 
 differential: $(VENV)/installed
 	for name in includes builds kernels bounds structs mirrors; do $(BIN)/python -m tests.differential.driver $$name 1800 || exit; done

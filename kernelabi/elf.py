@@ -108,6 +108,11 @@ class ElfFile:
                 data[offset : offset + width] = value.to_bytes(width, "little")
         return bytes(data)
 
+    def dynamic_relocations(self) -> Iterator[tuple[int, ...]]:
+        """Yields the address, type, symbol and addend of each that a loader is to apply."""
+        table = self.section(".rela.dyn")
+        return self._rows(table, _RELOCATION) if table else iter(())
+
     def symbols(self, kind: int = SYMBOLS) -> list[Symbol]:
         table = next((section for section in self.sections if section.type == kind), None)
         if table is None:

@@ -22,6 +22,7 @@ DESCRIPTOR_SUFFIX = ".kd"
 
 _NOTE = struct.Struct("<III")
 _METADATA = (b"AMDGPU\0", 32)  # a note's owner and type
+_WRITABLE = 1  # a flag of a section
 _OLDEST = 2  # the ELF ABI version of code object version 4
 _TARGET = re.compile(r"amdgcn-amd-amdhsa-[a-z]*-(gfx[\w-]+)((?::[a-z]+[+-])*)", re.ASCII)
 _DESCRIPTOR = struct.Struct("<8xI52x")  # Its one field here is the size of the argument buffer.
@@ -98,6 +99,24 @@ class CodeObject:
         if start < 0 or start + variable.size > section.size:
             raise elf.damaged(self.file.name, f"`{variable.name}` lies outside its section")
         return bytes(self.file.contents(section)[start : start + variable.size])
+
+    def is_plain_data(self, variable: str) -> bool:
+        """Whether a variable can be written, and the loader puts no address in it."""
+        symbol = self.variables[variable]
+        places = (offset - symbol.value for offset, *_ in self.file.dynamic_relocations())
+        is_writable = self.file.numbered(symbol.section).flags & _WRITABLE
+        return bool(is_writable) and not any(0 <= place < symbol.size for place in places)
+
+    def pointee(self, variable: str) -> str:
+        """Returns the symbol whose address a variable starts with, or "" if there is none."""
+        place = self.symbols[variable].value if variable in self.symbols else None
+        listed = self.file.symbols(elf.DYNAMIC_SYMBOLS)
+        for offset, _, symbol, addend in self.file.dynamic_relocations():
+            if offset == place and symbol:
+                return listed[symbol].name
+            if offset == place:
+                return next((n for n, each in self.symbols.items() if each.value == addend), "")
+        return ""
 
     def _kernel(self, described: object) -> KernelMetadata:
         def number(key: str, default: int | None = None) -> int:

@@ -53,6 +53,11 @@ def how_to_get(package: str) -> str:
     )
 
 
+def is_include_folder(folder: Path) -> bool:
+    """True for /opt/rocm/include, but not for /usr/include, which holds other headers too."""
+    return os.path.isdir(folder / "hip/amd_detail") and not os.path.isfile(folder / "stdio.h")  # noqa: PTH112, PTH113
+
+
 def stamp(file: Path | None) -> str:
     """Returns text for a cache key, which changes when the file is installed or replaced."""
     return f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime_ns}" if file else ""

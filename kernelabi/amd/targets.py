@@ -13,6 +13,7 @@ from typing import NamedTuple
 from kernelabi.artifact import Artifact
 
 PROCESSORS = ("gfx90a", "gfx942", "gfx1100")  # Python kernels are compiled for these.
+DEFAULT = "gfx942"  # for HIP C++ that names no GPU. It is never the machine's own.
 
 _NAME = re.compile(r"(gfx[1-9][0-9]{1,2}[0-9a-f])((?::(?:sramecc|xnack)[+-])*)")
 

@@ -1,4 +1,4 @@
-"""Reads the types of kernels and variables that have no table from the DWARF of a `-G` build.
+"""Reads the types of kernels and variables that have no table from the DWARF of a debug build.
 
 There is no source, so the compiler cannot be probed. Alignments are inferred from the members, and
 a parameter whose struct is empty in the DWARF is known only by its size.
@@ -11,7 +11,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kernelabi import elf
 from kernelabi.abi import kinds
 from kernelabi.abi.signature import Declarations, Signature, VariableDeclaration
 from kernelabi.abi.tables.table import Tables
@@ -42,11 +41,8 @@ def described(tables: Tables, artifact: Artifact, name: str) -> Tables:
     declared = tables.module
     assert isinstance(declared, Declarations)
     with entries.reading(name):
-        if artifact.format == "ptx":
-            tree = Tree(sections.of_ptx(artifact.text), escapes.guessed)
-        else:
-            tree = Tree(sections.of_elf(elf.ElfFile(artifact.data, name)), escapes.guessed)
-        listed = tree.top_level("subprogram", "variable")
+        tree = Tree(sections.of_artifact(artifact, name), escapes.guessed)
+        listed = tree.in_namespaces("subprogram", "variable")
         found = {symbols.stable(die.symbol): die for die in listed if not die.get("declaration")}
         reader = LayoutReader(_Vectors())
         kernels = {
@@ -66,7 +62,11 @@ def _kernel(untyped: Signature, function: Die | None, reader: LayoutReader) -> S
     names, parameters = parameter_names([die.name for die in listed]), []
     for name, die, bare in zip(names, listed, untyped.parameters, strict=True):
         layout = _layout(die, bare.kind.layout.size, reader)
-        kind = kinds.of_cxx(layout, die.is_reference) if layout else bare.kind
+        kind = (
+            kinds.of_cxx(layout, die.is_reference, die.has_qualifier("restrict"))
+            if layout
+            else bare.kind
+        )
         parameters.append(kinds.Parameter(name, kind))
     return replace(untyped, parameters=tuple(parameters))
 

@@ -66,6 +66,11 @@ def of_artifact(artifact: Artifact, name: str, with_debug_information: bool = Fa
     return tables
 
 
+def of_built(code: Artifact) -> Tables:
+    """Reads code that is as a front end wrote it, so that PTX must have its canaries."""
+    return table.read(code.text) if code.format == "ptx" else of_artifact(code, str(code))
+
+
 def disagreements(binary: Binary, each: Sequence[Tables]) -> list[str]:
     """Returns a sentence for each kernel or variable whose types differ between targets."""
     first: dict[str, tuple[Artifact, object]] = {}

@@ -1,4 +1,4 @@
-"""Compiles CUDA C++ to PTX, and measures its types by asking the compiler instead of parsing it.
+"""Compiles CUDA and HIP C++, and measures their types by asking the compiler, not by parsing.
 
 frontend            the entry points, behind the cache
 source, options     the input, and its parsed options
@@ -10,6 +10,7 @@ dependence          tells whether a source's types may depend on that choice
 diagnostics         parses compile errors
 dialects            what CuPy and PyCUDA add to a source
 outline             guesses which names a text declares
+hip/                runs hiprtc for AMD's GPUs
 measuring/          device layouts, from debug information and probes
 host/               C functions and types, as g++ sees them
 """

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from kernelabi import watching
 from kernelabi.cxx import includes, options
@@ -17,7 +18,9 @@ from kernelabi.cxx.unit import STRING_NAME, Unit, line_directive
 from kernelabi.nvidia import nvcc, nvrtc, standard_headers, toolkit
 from kernelabi.nvidia.toolkit import Compilation
 
-Backend = Callable[[Unit, str, Sequence[str]], Compilation]
+Code = TypeVar("Code", str, bytes)
+# It gives the code, the log and the headers that were read.
+Backend = Callable[[Unit, str, Sequence[str]], tuple[Code, str, Sequence[str]]]
 
 _MAY_INCLUDE = re.compile(r"include|import|embed|\\\n")
 
@@ -29,11 +32,9 @@ def with_nvcc(unit: Unit, text: str, flags: Sequence[str]) -> Compilation:
     """
     given, last = unit.options, unit.library_folders
     for_gcc = [*given.host_flags, *given.paths, *given.command_macros]
-    file = str(unit.folder / Path(unit.name).name)
-    if unit.is_saved and not re.search(r'["\n]', file):
-        in_place = text.replace(line_directive(unit.name) + unit.body, f'#include "{file}"\n', 1)
+    if in_place := with_file_included(unit, text):
         done = nvcc.compile_ptx(in_place, unit.folder, flags, for_gcc, last)
-        if done.ptx or not (unit.folder / Rejection(done.log).missing_header).is_file():
+        if done.ptx or not lies_beside(unit, done.log):
             return _accepted(done)
     return _accepted(nvcc.compile_ptx(text, unit.folder, flags, ["-iquote.", *for_gcc], last))
 
@@ -57,6 +58,19 @@ def with_nvrtc(unit: Unit, text: str, flags: Sequence[str]) -> Compilation:
 def with_nvrtc_as_device_code(unit: Unit, text: str, flags: Sequence[str]) -> Compilation:
     """Compiles unannotated functions, such as a header's inline helpers, as device code."""
     return with_nvrtc(unit, text, [*flags, "-default-device"])
+
+
+def with_file_included(unit: Unit, text: str) -> str | None:
+    """Replaces the source's own text with an `#include` of its file, if that is possible."""
+    file = str(unit.folder / Path(unit.name).name)
+    if not unit.is_saved or re.search(r'["\n]', file):
+        return None
+    return text.replace(line_directive(unit.name) + unit.body, f'#include "{file}"\n', 1)
+
+
+def lies_beside(unit: Unit, log: str) -> bool:
+    """Whether the header that a compiler missed is in the source's folder."""
+    return (unit.folder / Rejection(log).missing_header).is_file()
 
 
 def _accepted(done: Compilation) -> Compilation:

@@ -11,6 +11,8 @@ import functools
 import re
 from collections.abc import Sequence
 
+from kernelabi.amd import targets as amd
+from kernelabi.artifact import Artifact
 from kernelabi.cxx import dependence, options, snapshots
 from kernelabi.cxx.backends import Backend, with_nvcc, with_nvrtc, with_nvrtc_as_device_code
 from kernelabi.cxx.diagnostics import APPENDIX, Rejection
@@ -42,7 +44,7 @@ class Compiler:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.restore_names = unit.restore_names
-        self._backend: Backend | None = None
+        self._backend: Backend[str] | None = None
 
     def code(self, appendix: Sequence[str] = ()) -> str:
         """Returns the PTX for the user's own options, with line information."""
@@ -55,6 +57,9 @@ class Compiler:
         flags = [flag for flag in self.unit.options.flags if not _HIDES_TYPES.fullmatch(flag)]
         debug = [] if self._debug else ["-G", "-U__CUDACC_DEBUG__"]
         return self._compile(_DEBUG_OPENING + macros, appendix, [*flags, *debug])
+
+    def debug_build(self, appendix: Sequence[str], macros: str = "") -> Artifact:
+        return Artifact.of_ptx(self.debug_info(appendix, macros), self.unit.options.arch)
 
     def check(self) -> None:
         """Raises `CompileError` if the unit does not compile even without an appendix."""
@@ -83,14 +88,14 @@ class Compiler:
         flags = [f"-arch={self.unit.options.arch}", "-w", "-frandom-seed=1", *flags]
         if self._backend is not None:
             listed = dataclasses.replace(self.unit, knows_headers=True)
-            return snapshots.compile_ptx(self._backend, listed, text, flags)
+            return snapshots.compiled(self._backend, listed, text, flags)
 
         rejections = []
-        backend: Backend | None = self._first()
+        backend: Backend[str] | None = self._first()
         while backend is not None:
             self._backend = backend
             try:
-                return snapshots.compile_ptx(backend, self.unit, text, flags)
+                return snapshots.compiled(backend, self.unit, text, flags)
             except Rejection as rejection:
                 if rejection.only_appendix:
                     raise
@@ -99,7 +104,7 @@ class Compiler:
         self._backend = None
         raise self._explained(*rejections)
 
-    def _first(self) -> Backend:
+    def _first(self) -> Backend[str]:
         """Chooses the compiler to try first."""
         unit = self.unit
         dependence.require_followable(unit)
@@ -131,7 +136,7 @@ class Compiler:
         )
         return bool(is_wanted) and nvcc.is_usable()
 
-    def _fallback(self, backend: Backend, first: Rejection) -> Backend | None:
+    def _fallback(self, backend: Backend[str], first: Rejection) -> Backend[str] | None:
         if self.unit.backend != "auto":
             return None
         if self._prefers_nvcc:
@@ -172,5 +177,7 @@ def _with_advice(rejection: Rejection, otherwise: str = "") -> CompileError:
     header = rejection.missing_header
     if not header:
         return rejection.error(otherwise)
+    if header.startswith("hip/"):
+        return rejection.error(f"This is HIP. Name an AMD GPU, as in --arch {amd.DEFAULT}.")
     ours = f"If {header} is the project's, name its folder with -I."
     return rejection.error(toolkit.how_to_get(header) or f"{ours}\n{otherwise}")

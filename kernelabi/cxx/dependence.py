@@ -14,10 +14,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernelabi.amd import targets as amd
 from kernelabi.cxx import dialects, options, outline
+from kernelabi.cxx.source import Command
 from kernelabi.cxx.unit import Unit
 from kernelabi.errors import CompileError
 from kernelabi.nvidia import effects, targets
+
+OF_AN_AMD_GPU = r"\b(?:__gfx\w+|__GFX\w+|__AMDGCN_WAVEFRONT_SIZE\w*|warpSize)\b"
 
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*(\w*)(.*)")
 _GUARD = re.compile(
@@ -96,13 +100,16 @@ def require_followable(unit: Unit, is_for_device: bool = True) -> None:
     """Raises `CompileError` if the types depend on a compiler or GPU that we cannot use."""
     if (command := unit.options.command) is None:
         return
+    if unit.is_for_amd and is_for_device:  # Every HIP compiler is clang, as hiprtc is.
+        _require_named_gpu(unit, command)
+        return
     if (other := command.other_compiler) and (name := _compiler_test(other, unit)):
         raise CompileError(
             f"Its types may depend on `{name}`, and its command runs {other}. kernelabi measures "
             "with this machine's nvcc and g++, so give it the database of a build with those.",
             file=unit.name,
         )
-    if all(targets.parse(arch).is_supported for arch in command.architectures):
+    if unit.is_for_amd or all(targets.parse(a).is_supported for a in command.architectures):
         return
     reduced = _type_text(unit)
     asked = set(_GPU_MACRO.findall(f"{reduced.code}\n{_IS_DEFINED.sub('', reduced.conditions)}"))
@@ -132,11 +139,21 @@ def macros_that_matter(unit: Unit, pattern: str) -> set[str]:
     return set(re.findall(pattern, "\n".join(_type_text(unit))))
 
 
+def _require_named_gpu(unit: Unit, command: Command) -> None:
+    vague = [arch for arch in command.architectures if not amd.parse(arch).processor]
+    if command.is_hip and vague and (asked := macros_that_matter(unit, OF_AN_AMD_GPU)):
+        raise CompileError(
+            f"Its types may depend on `{min(asked)}`, and its command builds for `{vague[0]}`, "
+            "which names no GPU. Name those to check with --arch.",
+            file=unit.name,
+        )
+
+
 def _compiler_test(compiler: str, unit: Unit) -> str:
     """Names a macro that the text tests and `compiler` may define differently from gcc."""
     command = unit.options.command
-    if "clang" in compiler:
-        is_cuda = command and command.language == "cuda" and not command.by_nvcc
+    if re.search("clang|hipcc", compiler):
+        is_cuda = command and command.language == "cuda" and not (command.by_nvcc or command.is_hip)
         pattern = "|".join([_OF_A_VERSION, _OF_CLANG, *[_OF_CLANGS_CUDA] * bool(is_cuda)])
     elif re.search(r"gcc|g\+\+", compiler):
         pattern = _OF_A_VERSION

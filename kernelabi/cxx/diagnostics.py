@@ -19,8 +19,13 @@ _ERROR = re.compile(
 )
 _NOTE = re.compile(r"^(\S.*?)\((\d+)\): note", re.MULTILINE)
 _APPENDIX_LINE = re.compile(rf"{APPENDIX}(?:\((\d+)\)|:(\d+))|at line (\d+) of .*{APPENDIX}")
-_SUMMARY = re.compile(r"^(\d+ .*errors? detected in|[Cc]ompilation terminated).*", re.MULTILINE)
-_NO_HEADER = re.compile(r'cannot open source file "(.*?)"|error: (.*): No such file or directory')
+_SUMMARY = re.compile(
+    r"^(\d+ .*errors? (detected in|generated when)|[Cc]ompilation terminated).*", re.MULTILINE
+)
+_NO_HEADER = re.compile(
+    r'cannot open source file "(.*?)"|error: (.*): No such file or directory'
+    r"|error: '(.*)' file not found"
+)
 _QUOTATION = re.compile(r"^(.*\\[uU].*)\n( *)(?=\^$)", re.MULTILINE)  # a line above a caret
 _STRAY_LETTER = re.compile(r"error: (unrecognized token|expected an identifier)\n.*[^\0-\x7f]")
 _HOST_CODE = re.compile(r"cannot open source file|JIT mode|kernel launch|unrecognized option")
@@ -40,6 +45,22 @@ class Missing(NamedTuple):
 
     def error(self) -> Error:
         return CompileError(self.message) if self.cause == "unknown" else AbiError(self.message)
+
+
+class Unmeasured(NamedTuple):
+    """A kernel template that host code launches, where that code could not be compiled."""
+
+    kernel: str
+    reason: str  # the compiler's error
+    file: str
+    line: int
+
+    @property
+    def explanation(self) -> str:
+        return (
+            f"host code that may instantiate it does not compile with hiprtc ({self.reason}). "
+            "Name its instances with --kernel"
+        )
 
 
 class Rejection(Exception):
@@ -73,7 +94,7 @@ class Rejection(Exception):
     @property
     def missing_header(self) -> str:
         found = _NO_HEADER.search(self.log)
-        return (found[1] or found[2]) if found else ""
+        return "".join(found.groups("")) if found else ""
 
     def gets_past(self, other: Rejection) -> bool:
         """Whether this compiler accepted the line of the other's first error."""

@@ -8,44 +8,70 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from kernelabi import cache, locks, watching
+from kernelabi.artifact import Artifact
 from kernelabi.cxx import options, outline
-from kernelabi.cxx.diagnostics import Missing, Rejection
+from kernelabi.cxx.diagnostics import Missing, Rejection, Unmeasured
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import LoadedSource, Unit, prepare
-from kernelabi.errors import CompileError
+from kernelabi.errors import CompileError, UnsupportedError
+from kernelabi.nvidia import targets
 from typelayout import Layout
 
 if TYPE_CHECKING:
     from kernelabi.abi.signature import Prototype
 
 T = TypeVar("T")
+_Built = tuple[Artifact, Mapping[str, str], Sequence[str], Sequence[Unmeasured]]
 
 _MOST_ATTEMPTS = 32
 
 
 @dataclass(frozen=True)
 class CompiledUnit:
-    ptx: str  # with tables, canaries and line information
+    code: Artifact  # with tables. PTX also has canaries and line information.
     entries: Mapping[str, str]  # the symbol for each name expression
     source: Source = field(compare=False)  # It keeps the headers as they were read.
+    undefined: Sequence[str] = ()  # what a code object needs from other files, and so lacks
+    unmeasured: Sequence[Unmeasured] = ()
+
+    @property
+    def ptx(self) -> str:
+        if self.code.format != "ptx":
+            raise UnsupportedError(f"This needs PTX, and code for {self.code.target} has none.")
+        return self.code.text
+
+    def runnable(self) -> Artifact:
+        """Returns the code, unless it can only be measured."""
+        if self.undefined:
+            raise CompileError(
+                f"It uses {', '.join(f'`{name}`' for name in self.undefined)} without defining "
+                f"that. Code for {self.code.target} is not linked later: include the definition.",
+                file=self.source.path,
+            )
+        return self.code
 
 
 def build(source: Source, expressions: tuple[str, ...] = ()) -> CompiledUnit:
     """Compiles `source`, and the templates that `expressions` name, such as "step<double>"."""
 
-    def compile(unit: Unit) -> tuple[str, dict[str, str]]:
-        from kernelabi.cxx.measuring import kernels
+    def compile(unit: Unit) -> _Built:
+        from kernelabi.cxx.measuring import code_objects, kernels
 
-        return kernels.build(unit, expressions)
+        if unit.is_for_amd:
+            return (*code_objects.build(unit, expressions),)
+        ptx, entries = kernels.build(unit, expressions)
+        return Artifact.of_ptx(ptx, targets.parse(unit.options.arch).real), entries, (), ()
 
-    unit, (ptx, entries) = _cached(unambiguous(source), compile, "build", *expressions)
+    unit, (code, entries, undefined, unmeasured) = _cached(
+        unambiguous(source), compile, "build", *expressions
+    )
     fields = {each.name: vars(source)[each.name] for each in dataclasses.fields(Source)}
-    return CompiledUnit(ptx, entries, LoadedSource(**fields, unit=unit))
+    return CompiledUnit(code, entries, LoadedSource(**fields, unit=unit), undefined, unmeasured)
 
 
 def layout(source: Source, type_name: str) -> Layout:
@@ -107,7 +133,7 @@ def unambiguous(source: Source) -> Source:
     if not values or source.macro_splits:
         return source
 
-    def code(macro_splits: Mapping[str, tuple[str, ...]]) -> str | None:
+    def code(macro_splits: Mapping[str, tuple[str, ...]]) -> str | bytes | None:
         return _cached(
             dataclasses.replace(source, macro_splits=(*macro_splits.items(),)), _code, "code"
         )[1]
@@ -123,11 +149,12 @@ def unambiguous(source: Source) -> Source:
     return dataclasses.replace(source, macro_splits=(*lists.items(),))
 
 
-def _code(unit: Unit) -> str | None:
+def _code(unit: Unit) -> str | bytes | None:
     from kernelabi.cxx.compiler import Compiler
+    from kernelabi.cxx.hip.compiler import HipCompiler
 
     try:
-        return Compiler(unit).code()
+        return HipCompiler(unit).code().data if unit.is_for_amd else Compiler(unit).code()
     except CompileError as error:
         # Installing something may fix it.
         if Rejection(str(error)).missing_header or not error.line:

@@ -13,14 +13,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelabi.amd import rocm
+from kernelabi.amd import targets as amd
 from kernelabi.cxx.source import Command, Source
 from kernelabi.errors import CompileError
 from kernelabi.nvidia import options, ptxas_options, targets, toolkit
 from kernelabi.nvidia.options import DEVICE, FOLDERS, HOST, MACROS, Option
+from kernelabi.target import Target
 
 # These macros may configure the headers that a compiler reads before the source. Any other is
 # defined after them, because one such as T or N would break their templates.
-_FOR_THE_TOOLKIT = re.compile(r"(_|CUDA_|NDEBUG\b)[\w=.+-]*")
+_FOR_THE_TOOLKIT = re.compile(r"(_|CUDA_|HIP_|NDEBUG\b)[\w=.+-]*")
 # These options ask for something other than PTX, or affect only host code.
 _IRRELEVANT = re.compile(r"--?(dlto|dlink-time-opt|gen-opt-lto|c|ptx|cubin|g|O=?[0-3])")
 _DEFINITION = re.compile(r"[A-Za-z_]\w*(=[^=]*)?")
@@ -30,11 +33,12 @@ _RELOCATABLE = "-rdc=true"
 
 @dataclass(frozen=True)
 class UnitOptions:
-    arch: str  # virtual, such as "compute_80"
+    arch: str  # such as "compute_80", which is virtual, or "gfx942"
     names_arch: bool  # whether an option chose it, rather than `Source.arch`
     include_dirs: tuple[Path, ...]  # in the order of the search
     # These are searched last, so a compiler prefers its own headers.
     toolkit_dirs: tuple[Path, ...]
+    rocm_dirs: tuple[Path, ...]  # These are searched after our stand-ins for HIP's headers.
     pre_includes: tuple[str, ...]
     definitions: str  # -D and -U, as lines of C++
     host_flags: tuple[str, ...]  # for gcc, including when nvcc runs it
@@ -51,7 +55,8 @@ class UnitOptions:
 
     def retargeted(self, source: Source) -> UnitOptions:
         """Applies a source's `arch` and `relocatable`, without reading option files again."""
-        arch = self.arch if self.names_arch else _first_usable([source.arch])
+        is_kept = self.names_arch and _vendor(self.arch) == source.vendor
+        arch = self.arch if is_kept else _first_usable([source.arch])
         linking = [_RELOCATABLE] * (source.relocatable and _RELOCATABLE not in self.flags)
         return dataclasses.replace(self, arch=arch, flags=(*self.flags, *linking))
 
@@ -81,20 +86,27 @@ def parse(source: Source) -> UnitOptions:
     folders = options.search_order(every)
     toolkits = tuple(filter(toolkit.is_include_folder, folders))
     paths = (each for each in every if each.flag in (*FOLDERS, "-imacros"))
-    named = [arch for arch in options.architectures(own) if arch != "native"]
+    rocms = tuple(filter(rocm.is_include_folder, folders)) * (source.vendor == "amd")
+    named = [arch for arch in _architectures(own) if _vendor(arch) == source.vendor]
     return UnitOptions(
         arch=_first_usable(named or [source.arch]),
         names_arch=bool(named),
-        include_dirs=tuple(folder for folder in folders if folder not in toolkits),
+        include_dirs=tuple(folder for folder in folders if folder not in toolkits + rocms),
         toolkit_dirs=toolkits,
+        rocm_dirs=rocms,
         pre_includes=tuple(values("-include")),
         definitions=definitions,
         host_flags=tuple(values(HOST)),
-        paths=tuple(flag + path for flag, path in paths if Path(path) not in toolkits),
+        paths=tuple(flag + path for flag, path in paths if Path(path) not in toolkits + rocms),
         flags=(*flags, *[_RELOCATABLE] * source.relocatable),
         ptxas_flags=tuple(ptxas_flags),
         command=command,
     )
+
+
+def vendors_named(source: Source) -> set[str]:
+    """Returns the vendors of the architectures that the source's own options name."""
+    return set(map(_vendor, _architectures(_read(source, lambda flag, value: [value]))))
 
 
 def split_macros(macros: Sequence[str]) -> tuple[list[str], str]:
@@ -175,7 +187,19 @@ def _is_closed(item: str) -> bool:
     return all(brackets.count(a) == brackets.count(b) for a, b in ("()", "[]", "{}", "<>"))
 
 
+def _architectures(given: Iterable[Option]) -> list[str]:
+    return [arch for arch in options.architectures(given) if arch != "native"]
+
+
+def _vendor(arch: str) -> str:
+    return Target.named(arch).vendor
+
+
 def _first_usable(names: list[str]) -> str:
+    if _vendor(names[0]) == "amd":
+        if not amd.parse(names[0]).processor:
+            raise CompileError(f"{names[0]!r} is not an AMD GPU's name; name one like 'gfx942'")
+        return names[0]
     for arch in map(targets.parse, names):
         if arch.is_supported:
             return arch.virtual

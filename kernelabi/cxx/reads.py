@@ -17,7 +17,9 @@ from pathlib import Path
 from kernelabi import cache
 from kernelabi.nvidia import toolkit
 
-_INSTALLED = re.compile(r"/usr/(include|lib\w*)/|.*/(include/c\+\+|lib/gcc|sysroot/usr/include)/")
+_INSTALLED = re.compile(
+    r"/usr/(include|lib\w*)/|/opt/rocm[^/]*/|.*/(include/c\+\+|lib/gcc|sysroot/usr/include)/"
+)
 
 
 @dataclass(frozen=True)

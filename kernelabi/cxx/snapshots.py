@@ -2,8 +2,8 @@
 
 While the files are unchanged, the compiler reads them in place. Otherwise the snapshot is written
 under a temporary root, with the same folders and links, and the compiler reads that. The copy is
-also used if a header has a byte order mark, which NVRTC rejects. The files that the compiler
-reports reading are remembered for later snapshots.
+also used if a header has a byte order mark, which NVRTC rejects, or if host code was left out. The
+files that the compiler reports reading are remembered for later snapshots.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kernelabi import watching
 from kernelabi.cxx import includes, reads
-from kernelabi.cxx.backends import Backend, with_nvcc
+from kernelabi.cxx.backends import Backend, Code, with_nvcc
 from kernelabi.cxx.diagnostics import Rejection
 from kernelabi.cxx.reads import Reads
 from kernelabi.cxx.unit import Unit, cleaned, line_directive
@@ -23,43 +23,46 @@ from kernelabi.errors import CompileError
 from kernelabi.nvidia.toolkit import encoded
 
 
-def compile_ptx(backend: Backend, unit: Unit, text: str, flags: Sequence[str]) -> str:
+def compiled(backend: Backend[Code], unit: Unit, text: str, flags: Sequence[str]) -> Code:
     before = _change_times(unit)
     needs_cleaning = unit.has_byte_order_mark and backend is not with_nvcc
-    if not needs_cleaning and unit.is_current():
+    if not (needs_cleaning or unit.is_edited) and unit.is_current():
         try:
-            output = backend(unit, text, flags)
+            code, _, files = backend(unit, text, flags)
         except Rejection as rejection:
             if _is_undisturbed(unit, before):
                 _remember(unit, rejection.files)
                 raise
         else:
             if _is_undisturbed(unit, before):
-                _remember(unit, output.files)
-                _require_known(unit, output.files)
-                return output.ptx
+                _remember(unit, files)
+                _require_known(unit, files)
+                return code
     with watching.scratch() as root:
         return _from_copies(backend, unit, text, flags, root)
 
 
-def _from_copies(backend: Backend, unit: Unit, text: str, flags: Sequence[str], root: Path) -> str:
+def _from_copies(
+    backend: Backend[Code], unit: Unit, text: str, flags: Sequence[str], root: Path
+) -> Code:
     copy = _written_out(unit, root)
 
     def originals(files: Iterable[str]) -> list[str]:
         return [file.removeprefix(str(root)) for file in files]
 
     try:
-        ptx, _, files = backend(copy, unit.includes.rebased(text, root), flags)
+        code, _, files = backend(copy, unit.includes.rebased(text, root), flags)
     except Rejection as rejection:
         # A macro may name a header that the snapshot does not hold yet.
         wanted = includes.matches(unit.includes.folders, [rejection.missing_header])
-        _remember(unit, [*originals(rejection.files), *wanted])
+        read = originals(rejection.files)
+        _remember(unit, [*read, *wanted])
         _require_unchanged(unit, rejection.files, root)
-        raise Rejection(rejection.log.replace(str(root), "")) from None
+        raise Rejection(rejection.log.replace(str(root), ""), read) from None
     _remember(unit, originals(files))
     _require_known(unit, originals(files))
     _require_unchanged(unit, files, root)
-    return ptx.replace(str(root), "")
+    return code.replace(str(root), "") if isinstance(code, str) else code
 
 
 def _written_out(unit: Unit, root: Path) -> Unit:

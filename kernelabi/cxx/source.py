@@ -8,8 +8,9 @@ from typing import Literal
 
 from kernelabi.nvidia import targets
 from kernelabi.nvidia.options import Option
+from kernelabi.target import Target
 
-Language = Literal["c", "c++", "cuda"]
+Language = Literal["c", "c++", "cuda"]  # For an AMD architecture, the last means HIP.
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Command:
     architectures: tuple[str, ...] = ()  # such as "sm_90", or a word such as "native"
     language: Language = "cuda"
     by_nvcc: bool = False
+    is_hip: bool = False  # whether hipcc or clang builds it for AMD's GPUs
     is_whole_program: bool = False  # whether all device code must be defined in the file
     other_compiler: str = ""  # the compiler's name, unless it is this machine's gcc
     obstacle: str = ""  # why we cannot reproduce the command, if we cannot
@@ -28,7 +30,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Source:
-    """CUDA C++ and how to compile it."""
+    """CUDA or HIP C++, and how to compile it."""
 
     text: str  # Bytes that are not UTF-8 appear as surrogate escapes.
     path: str | None = None  # It names the source in errors, and locates "quoted" headers.
@@ -43,6 +45,10 @@ class Source:
     build: str = ""  # a label for the command, if the file has several
     macro_splits: tuple[tuple[str, tuple[str, ...]], ...] = ()  # see `frontend.unambiguous`
     keeps_escapes: bool = False  # True describes `ß` as `_u00df`, as the first release did.
+
+    @property
+    def vendor(self) -> str:
+        return Target.named(self.arch).vendor
 
     @property
     def file(self) -> Path:

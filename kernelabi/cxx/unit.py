@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelabi import cache, watching
+from kernelabi.amd import hiprtc
 from kernelabi.cxx import dialects, includes, options, outline
 from kernelabi.cxx.source import Source
 from kernelabi.dwarf import escapes
 from kernelabi.errors import CompileError
 from kernelabi.nvidia import toolkit
 from kernelabi.nvidia.toolkit import toolchain_key
+from kernelabi.target import Target
 
 STRING_NAME = "<string>"
 BACKENDS = ("auto", "nvrtc", "nvcc")
@@ -39,6 +41,11 @@ class Unit:
     is_saved: bool = False  # whether the file of that name holds `body`
     is_loaded: bool = False  # whether a module holds it, so later edits must be ignored
     knows_headers: bool = False  # whether the compiler has already listed the headers
+    is_edited: bool = False  # whether host code has been left out of its texts
+
+    @property
+    def is_for_amd(self) -> bool:
+        return Target.named(self.options.arch).vendor == "amd"
 
     @property
     def key(self) -> str:
@@ -47,6 +54,7 @@ class Unit:
             self.includes.key,
             repr((self.options, self.is_saved, self.keeps_escapes)),
             toolchain_key(),
+            hiprtc.toolchain_key() if self.is_for_amd else "",
         )
 
     def is_current(self) -> bool:

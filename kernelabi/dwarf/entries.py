@@ -228,6 +228,15 @@ class Tree:
     def top_level(self, *tags: str) -> Iterator[Die]:
         return (die for unit in self.units for die in unit.root.children(*tags))
 
+    def in_namespaces(self, *tags: str) -> Iterator[Die]:
+        """Works like `top_level`, but also enters namespaces, except for the standard library's."""
+        scopes = [unit.root for unit in self.units]
+        for die in (die for scope in scopes for die in scope.children("namespace", *tags)):
+            if die.tag != "namespace":
+                yield die
+            elif die.name != "std":
+                scopes.append(die)
+
     def at(self, position: int) -> Die:
         return self._starting_at[self._info.get_CU_containing(position).cu_offset].at(position)
 

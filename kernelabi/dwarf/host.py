@@ -139,7 +139,7 @@ class HostReader(LayoutReader):
 
 
 def _is_in_a_source_file(die: Die) -> bool:
-    return (die.place[0] or "").endswith((".c", ".cc", ".cpp", ".cxx", ".cu"))
+    return (die.place[0] or "").endswith((".c", ".cc", ".cpp", ".cxx", ".cu", ".hip"))
 
 
 def _promoted(parameter: CParameter) -> CParameter:

@@ -47,6 +47,9 @@ class CompilerFacts:
     def expressions_for(self, member: Die, owner: str | None) -> TypeExpressions:
         return ()
 
+    def name_of(self, die: Die) -> str:
+        return name_of(die)
+
 
 class LayoutReader:
     def __init__(self, compiler: CompilerFacts | None = None) -> None:
@@ -80,7 +83,7 @@ class LayoutReader:
         return self._layout(die, expressions)
 
     def _name(self, die: Die) -> str:
-        return name_of(die)
+        return self._compiler.name_of(die)
 
     def _layout(self, die: Die, expressions: TypeExpressions) -> Layout:
         if die.offset not in self._known:

@@ -56,6 +56,10 @@ LIBRARY: dict[str, Layout] = {
         Scalar("bfloat", 2, 2, name="__nv_bfloat16"),
         Scalar("float8_e4m3fn", 1, 1, name="__nv_fp8_e4m3"),
         Scalar("float8_e5m2", 1, 1, name="__nv_fp8_e5m2"),
+        Scalar("bfloat", 2, 2, name="hip_bfloat16"),
+        Scalar("bfloat", 2, 2, name="__hip_bfloat16"),
+        Scalar("float8_e4m3fn", 1, 1, name="__hip_fp8_e4m3"),
+        Scalar("float8_e5m2", 1, 1, name="__hip_fp8_e5m2"),
     )
 }
 
@@ -64,6 +68,7 @@ _COMPLEX = (("complex<float>", 8), ("complex<double>", 16))
 # PyCUDA's.
 _COMPLEX_MEMBERS = (["__re_", "__im_"], ["_M_value"], ["data"], ["m_data"], ["_M_re", "_M_im"])
 _ARRAY_MEMBERS = (["__elems_"], ["_M_elems"])
+_HIP_VECTOR = re.compile(r"HIP_vector_type<(unsigned )?(\w+)( long)?, ([1-4])U?>")
 
 
 def fundamental(die: Die, aliases: Sequence[Die]) -> Scalar:
@@ -92,11 +97,24 @@ def is_integer(layout: Layout) -> bool:
 
 
 def simplified(record: Struct | Union) -> Layout:
-    """Turns a library's complex or array class into a scalar or an array. Others stay."""
+    """Turns a library's complex, array or vector class into the plain type that it stands for."""
     members = [field.name for field in record.fields]
     if (record.name, record.size) in _COMPLEX and members in _COMPLEX_MEMBERS:
         return Scalar("complex", record.size, record.align, name=record.name)
     if record.name.startswith("array<") and members in _ARRAY_MEMBERS:
         elements = record.fields[0].layout
         return elements if isinstance(elements, Array) else record
-    return record
+    if vector := _HIP_VECTOR.fullmatch(record.name):
+        name = f"{'u' * bool(vector[1])}{vector[2]}{'long' * bool(vector[3])}{vector[4]}"
+        return _by_component(record, name)
+    return _by_component(record, record.name) if record.name == "__half2" else record
+
+
+def _by_component(vector: Struct | Union, name: str) -> Layout:
+    """HIP overlays `x` and `y` with a native vector. Without it, the type is like CUDA's."""
+    overlays = (field.layout for field in vector.fields if not field.name)
+    arms = (arm for each in overlays if isinstance(each, Union) for arm in each.fields)
+    for arm in arms:
+        if not arm.name and isinstance(arm.layout, Struct):
+            return Struct(arm.layout.fields, vector.size, vector.align, name)
+    return vector

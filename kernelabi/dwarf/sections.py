@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from kernelabi.artifact import Artifact
 from kernelabi.elf import ElfFile
 from kernelabi.errors import BinaryError
 
@@ -20,6 +21,10 @@ _NEEDED = re.compile(
     r"\.z?debug_(info|types|abbrev|str|str_offsets|line|line_str|addr|loclists|rnglists)"
 )
 _IN_A_GROUP = 0x200
+
+
+def of_artifact(code: Artifact, name: str) -> Sections:
+    return of_ptx(code.text) if code.format == "ptx" else of_elf(ElfFile(code.data, name))
 
 
 def of_elf(file: ElfFile) -> Sections:

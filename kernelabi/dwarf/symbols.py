@@ -40,8 +40,8 @@ def stable(symbol: str) -> str:
 
 
 def is_library_kernel(symbol: str) -> bool:
-    """Whether a kernel is one that Thrust or CUB launches internally."""
-    return declaration(symbol).name.startswith(("cub::", "thrust::", "cuda::"))
+    """Whether a kernel is one that Thrust, CUB or rocPRIM launches internally."""
+    return declaration(symbol).name.startswith(("cub::", "thrust::", "cuda::", "rocprim::"))
 
 
 def is_users_variable(symbol: str) -> bool:

@@ -94,11 +94,11 @@ _GCC = _Grammar(
         "-I": "--include-directory",
         "-isystem": "",
         "-include": "--include",
-        "-gencode": "--cuda-gpu-arch --offload-arch",
+        "-gencode": "--cuda-gpu-arch --offload-arch --amdgpu-target",
         "-Xpreprocessor": "",
     },
     attached="-[IDUox]|-isystem|-iquote|-idirafter|-imacros|-include(?!-)",
-    others="-MF -MT -MQ -MJ -l -L -Xlinker -Xassembler -Xcuda-ptxas -Xclang --param -target",
+    others="-MF -MT -MQ -MJ -l -L -Xlinker -Xassembler -Xcuda-ptxas -Xclang --param -target -mllvm",
 )
 _LISTS = (*FOLDERS, *MACROS, "-include")
 _ITEM = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|[^,])+', re.DOTALL)

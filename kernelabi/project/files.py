@@ -12,16 +12,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kernelabi.amd import targets as amd
 from kernelabi.binaries import files as binaries
+from kernelabi.cxx.hip import sources as hip
 from kernelabi.cxx.source import Command, Language, Source
 from kernelabi.findings import Failure, shown, suggestion
 from kernelabi.nvidia import targets
 from kernelabi.project import compile_commands, walk
 from kernelabi.project.database import Database, for_a_header
-from kernelabi.project.headers import HEADERS, SOURCES, read
+from kernelabi.project.headers import DEVICE_SOURCES, HEADERS, SOURCES, read
 from kernelabi.project.levels import Levels
 from kernelabi.project.settings import Settings
 from kernelabi.scan.imports import Finder
+from kernelabi.target import Target
 
 _COMPILED = (".ptx", *SOURCES, *HEADERS)
 _DOTTED = re.compile(r"\w+(\.\w+)*")
@@ -59,11 +62,16 @@ class Project:
         return list(dict.fromkeys(map(_resolved, paths)))
 
     def with_kernels(self, files: Iterable[Path]) -> list[Path]:
-        """Keeps the .cu files, and only modules that use kernelabi, since importing runs them."""
+        """Keeps device code, and only modules that use kernelabi, since importing runs them."""
         files = [file for file in files if file.name not in ("__main__.py", "setup.py")]
         modules = [f for f in files if f.suffix == ".py" and _MAY_HOLD_KERNELS.search(_bytes(f))]
         users = Finder(self.python_path).users_of("kernelabi", modules)
-        return [file for file in files if file.suffix == ".cu" or file in users]
+        return [file for file in files if self.is_device_source(file) or file in users]
+
+    def is_device_source(self, file: Path) -> bool:
+        """True for a .cu or a .hip file, and for a .cpp file that hipcc builds."""
+        commands = self.database.commands.get(file, ())
+        return file.suffix in DEVICE_SOURCES or any(command.is_hip for command in commands)
 
     @property
     def python_path(self) -> tuple[Path, ...]:
@@ -104,10 +112,24 @@ class Project:
             command=command,
             build=self.database.name_of(file, command) if command else "",
         )
-        if command and settings.architectures:
-            source = replace(source, command=replace(command, architectures=settings.architectures))
-        architectures = settings.architectures or _compilable(command) or (targets.DEFAULT,)
-        return [replace(source, arch=a) for a in architectures[: None if language == "cuda" else 1]]
+        architectures = self._architectures(source)[: None if language == "cuda" else 1]
+        return [_for_arch(source, arch, settings.architectures) for arch in architectures]
+
+    def _architectures(self, source: Source) -> Sequence[str]:
+        """CUDA and Python are compiled for both vendors if both are named, and HIP only for AMD."""
+        stated, command = self.settings.architectures, source.command
+        amds, nvidias = _of_vendor("amd", stated), _of_vendor("nvidia", stated)
+        if command:
+            is_hip = command.is_hip
+        elif nvidias and not amds:  # HIP's headers can stand for CUDA's, given their folder.
+            is_hip = source.file.suffix == hip.SUFFIX
+        else:
+            is_hip = is_cxx(source) and hip.is_hip(source)
+        if is_hip:
+            return amds or _compilable(command) or (amd.DEFAULT,)
+        if is_ptx(source) or source.language != "cuda":
+            stated = nvidias
+        return stated or _compilable(command) or (targets.DEFAULT,)
 
     def guesses_target(self, file: Path) -> bool:
         """Whether nothing says which GPU the file is for."""
@@ -139,7 +161,7 @@ class Project:
 
 
 def nothing_in(folder: Path) -> Failure:
-    return Failure(f"`{shown(folder)}` holds no .cu file and no module with kernels.")
+    return Failure(f"`{shown(folder)}` holds no .cu file, no .hip file and no module with kernels.")
 
 
 def is_python(source: Source) -> bool:
@@ -160,7 +182,20 @@ def is_cxx(source: Source) -> bool:
 
 def _compilable(command: Command | None) -> tuple[str, ...]:
     names = command.architectures if command else ()
+    if command and command.is_hip:
+        return tuple(name for name in names if amd.parse(name).processor)
     return tuple(name for name in names if targets.parse(name).is_supported)
+
+
+def _of_vendor(vendor: str, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if Target.named(name).vendor == vendor)
+
+
+def _for_arch(source: Source, arch: str, stated: Sequence[str]) -> Source:
+    """The settings' architectures of the same vendor replace those of the source's command."""
+    if source.command and (same := _of_vendor(Target.named(arch).vendor, stated)):
+        source = replace(source, command=replace(source.command, architectures=same))
+    return replace(source, arch=arch)
 
 
 def _resolved(file: Path) -> Path:

@@ -16,7 +16,8 @@ from typing import NamedTuple
 from kernelabi.cxx import includes
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
-SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
+DEVICE_SOURCES = (".cu", ".hip")
+SOURCES = (*DEVICE_SOURCES, ".c", ".cc", ".cpp", ".cxx")
 MAX_BYTES = 16 << 20  # Larger files are not searched.
 
 _SYSTEM = Path("/usr/include")

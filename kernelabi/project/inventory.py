@@ -16,6 +16,7 @@ from pathlib import Path
 
 from kernelabi.binaries import files as binaries
 from kernelabi.cxx import dialects, includes
+from kernelabi.cxx.dependence import OF_AN_AMD_GPU
 from kernelabi.cxx.source import Source
 from kernelabi.nvidia import options
 from kernelabi.project import builds, walk
@@ -88,11 +89,21 @@ class Inventory:
         return [self._with_folders(source, file) for source in self.project.sources(file)]
 
     def host_sources(self, file: Path) -> list[Source]:
-        """Returns a source for each build, and for each architecture if the text tests that."""
+        """Returns a source for each build and vendor, and each architecture if the text asks."""
         project, graph = self.project, self.include_graph
         sources = project.sources(file)
-        if not any("__CUDA_ARCH" in graph.text(each) for each in (file, *graph.headers(file))):
-            sources = list({each.command: each for each in reversed(sources)}.values())[::-1]
+        texts = [graph.text(each) for each in (file, *graph.headers(file))]
+        if file.suffix in SOURCES and not project.is_device_source(file):  # Prefer CUDA's headers.
+            sources = [s for s in sources if s.vendor == "nvidia" or s.command] or sources
+        tests = {"nvidia": "__CUDA_ARCH", "amd": OF_AN_AMD_GPU}
+        vendors = {each.vendor for each in sources}
+        varies = {each for each in vendors if any(re.search(tests[each], text) for text in texts)}
+        kept: dict[object, Source] = {}
+        for each in sources:
+            kept.setdefault(
+                (each.command, each.arch if each.vendor in varies else each.vendor), each
+            )
+        sources = list(kept.values())
         if len({each.arch for each in sources}) > 1:
             sources = [
                 dataclasses.replace(s, build=f"{s.build} {s.arch}".lstrip()) for s in sources

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from kernelabi import cxx
 from kernelabi.cxx import dependence, outline
+from kernelabi.cxx.diagnostics import Missing
 from kernelabi.cxx.host import declarations, gcc
 from kernelabi.cxx.host.declarations import HostDeclarations, WantedNames, pairing_key
 from kernelabi.cxx.source import Language
@@ -69,10 +70,12 @@ def answer(job: Job) -> HostDeclarations | Finding:
         if not on_device and not (on_device := device_types(job.source, wanted.types)):
             return from_error(error, job.source.path)
         found = HostDeclarations(obstacles=dict.fromkeys(wanted.functions or (), str(error)))
-    if job.language == "cuda" and found.types:
+    if job.language == "cuda" and found.types and job.source.vendor == "amd":
+        _measure_with_hiprtc(found, job.source)
+    elif job.language == "cuda" and found.types:
         _correct_for_the_device(found, job)
     found.types += on_device
-    if on_device:
+    if on_device and job.source.vendor == "nvidia":
         layouts, found.caveat = layouts_by_nvcc(job.source, [each.name for each in on_device])
         known = (each for each in on_device if each.name in layouts)
         found.types_by_nvcc = [each._replace(layout=layouts[each.name]) for each in known]
@@ -89,7 +92,7 @@ def _unambiguous(job: Job) -> Job:
 def layouts_by_nvcc(source: cxx.Source, names: Sequence[str]) -> tuple[dict[str, Layout], str]:
     """Returns nvcc's layouts if they could differ from NVRTC's, or why they are unknown."""
     is_stated = source.command or source.backend != "auto" or source.written_for == "nvrtc"
-    if is_stated or source.language != "cuda":
+    if is_stated or source.language != "cuda" or source.vendor == "amd":
         return {}, ""
     if not (cause := dependence.on_nvcc(prepare(source))):
         return {}, ""
@@ -101,6 +104,21 @@ def layouts_by_nvcc(source: cxx.Source, names: Sequence[str]) -> tuple[dict[str,
     except Error:  # Then nvcc cannot be the file's real compiler.
         return {}, ""
     return {name: each for name, each in answers.items() if isinstance(each, Layout)}, ""
+
+
+def _measure_with_hiprtc(found: HostDeclarations, source: cxx.Source) -> None:
+    """Replaces g++'s layouts of a HIP file's types with the device's, or says why it cannot."""
+    names = [each.name for each in found.types]
+    try:
+        answers = cxx.search(source, names)
+    except Error as error:
+        answers = dict.fromkeys(names, Missing(from_error(error).message.partition("\n")[0]))
+    for index, each in enumerate(found.types):
+        if isinstance(answer := answers[each.name], Missing):
+            reason = answer.message.removesuffix(".")
+            found.caveat = f"hiprtc did not measure it for {source.arch}: {reason}"
+        else:
+            found.types[index] = each._replace(layout=answer)
 
 
 def _correct_for_the_device(found: HostDeclarations, job: Job) -> None:

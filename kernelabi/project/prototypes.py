@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
+from kernelabi.cxx.hip import sources as hip
 from kernelabi.cxx.host.declarations import HostDeclarations, WantedNames, pairing_key
 from kernelabi.cxx.source import Language, Source
 from kernelabi.dwarf.functions import CFunction
@@ -26,7 +27,7 @@ from kernelabi.errors import Error
 from kernelabi.findings import Finding
 from kernelabi.project import jobs
 from kernelabi.project.files import Project
-from kernelabi.project.headers import HEADERS, SOURCES
+from kernelabi.project.headers import DEVICE_SOURCES, HEADERS, SOURCES
 from kernelabi.project.inventory import Inventory
 from kernelabi.project.jobs import Job
 
@@ -37,7 +38,9 @@ BY_NVCC = "nvcc"
 
 _MOST_VALUES = 3  # At most this many values are tried for one guessed macro.
 _MOST_SINGLE_MACROS = 8  # At most this many guessed macros are tried one at a time.
-_USES_CUDA = re.compile(r"\b(__(device|global|host|align)__|(float|double|u?int)[234]|cuda\w+_t)\b")
+_USES_CUDA = re.compile(
+    r"\b(__(device|global|host|align)__|(float|double|u?int)[234]|(cuda|hip)\w+_t)\b"
+)
 
 
 class Runner(Protocol):
@@ -54,6 +57,7 @@ class Origin(NamedTuple):
     build: str = ""  # the build's label, if the file has several
     declared_in: Path | None = None  # the declaring file, if a database has this build
     outputs: tuple[str, ...] = ()  # the output files of its command
+    arch: str = ""  # empty unless a device compiler builds it
 
 
 @dataclass
@@ -156,7 +160,11 @@ class _Search:
         language: Language = "c" if file.suffix == ".c" else "c++"
         if source.command and file.suffix not in HEADERS:
             language = source.language
-        elif file.suffix in (".cu", ".cuh") or (file.suffix in HEADERS and _USES_CUDA.search(text)):
+        elif (
+            file.suffix in (*DEVICE_SOURCES, ".cuh")
+            or (file.suffix in HEADERS and _USES_CUDA.search(text))
+            or (file.suffix != ".c" and source.vendor == "amd" and hip.is_hip(source))
+        ):
             language = "cuda"
         # A header that nothing includes may be C, although it is compiled as C++ here.
         if file.suffix == ".h" and '"C"' not in text and not self._graph.includer(file):
@@ -205,14 +213,16 @@ class _Search:
 
     def _record(self, job: Job, answer: HostDeclarations) -> None:
         found, source = self.found, job.source
+        arch = source.arch if job.language == "cuda" else ""
 
         def origin(name: str, declared: CFunction | CType, *more: str) -> Origin:
             file = source.file
             declaring_file = Path(declared.file or file).resolve()
             self._declaring_files[name].add(declaring_file)
             if source.command is None:
-                return Origin(file, (*job.macros, *more), source.build)
-            return Origin(file, job.macros, source.build, declaring_file, source.command.outputs)
+                return Origin(file, (*job.macros, *more), source.build, arch=arch)
+            outputs = source.command.outputs
+            return Origin(file, job.macros, source.build, declaring_file, outputs, arch)
 
         found.files.update(answer.files)
         found.obstacles |= answer.obstacles

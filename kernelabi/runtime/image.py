@@ -29,6 +29,10 @@ _WITH_PTX = (
 )
 
 
+def image_code(artifact: Artifact, name: str) -> str | Binary:
+    return artifact.text if artifact.format == "ptx" else Binary(name, (artifact,))
+
+
 class Image:
     def __init__(
         self, code: str | Binary, prepare: Preparation | None = None, allow_unverified: bool = False

@@ -159,7 +159,7 @@ def build(project: Project, file: Path | None) -> int:
 @output_option
 @on_project
 def bindings(project: Project, file: Path | None) -> None:
-    """Write a typed Python module for C++, PTX, a cubin or a fatbin.
+    """Write a typed Python module for C++, PTX or a GPU's binary.
 
     It has a class for each type and a bind for each kernel, and importing it verifies it.
     """

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.fuzz import binaries, driver, layouts, libraries, lockfile, ptx, tables
+from tests.fuzz import binaries, code_objects, driver, layouts, libraries, lockfile, ptx, tables
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,9 @@ def test_garbled_text_gives_a_clear_error(target):
     assert list(driver.findings(target.parse, target.ERRORS, target.SAMPLES, range(300))) == []
 
 
-@pytest.mark.parametrize("target", [binaries, libraries], ids=lambda target: target.__name__)
+@pytest.mark.parametrize(
+    "target", [binaries, code_objects, libraries], ids=lambda target: target.__name__
+)
 def test_a_garbled_binary_gives_a_clear_error(target):
     if target is libraries and not shutil.which("gcc"):
         pytest.skip("needs gcc")

@@ -21,6 +21,7 @@ from pathlib import Path
 from kernelabi import watching
 from kernelabi.cxx import dependence, dialects, options
 from kernelabi.cxx.diagnostics import Rejection
+from kernelabi.cxx.hip import headers as hip
 from kernelabi.cxx.reads import Reads
 from kernelabi.cxx.source import Language, Source
 from kernelabi.cxx.unit import Unit, prepare
@@ -78,14 +79,19 @@ def preprocess(source: Source, language: Language, generated: Mapping[str, str])
     dependence.require_followable(unit, is_for_device=False)
     flags = _flags(unit, language)
     opening = ""
-    if language == "cuda":  # Include CUDA's headers first, since they must not see nvcc's macros.
+    is_hip = language == "cuda" and unit.is_for_amd
+    if language == "cuda" and not is_hip:  # CUDA's headers must not see nvcc's macros.
         opening = "#include <cuda_runtime.h>\n"
         if unit.words(r"\b__CUDACC__\b"):
             opening += "".join(
                 f"#include <{name}>\n" for name in unit.header_names if name in _NUMBER_HEADERS
             )
-    opening += _nvcc_macros(unit, language)
-    system = (f"-idirafter{each}" for each in (*_standard_folders(), *unit.library_folders))
+    opening += hip.FOR_GCC * is_hip + _compiler_macros(unit, language)
+    generated = {**hip.for_gcc(is_hip), **generated}
+    folders = (
+        each for each in _standard_folders() if not (is_hip and toolkit.is_header(f"{each}/"))
+    )
+    system = (f"-idirafter{each}" for each in (*folders, *unit.library_folders))
     with _preprocessor(unit, [*flags, *system], opening) as (run, stubs):
         done, missing = run("-E"), []
         if Rejection(done.stderr).missing_header:
@@ -107,13 +113,14 @@ def skim(source: Source, language: Language, generated: Mapping[str, str]) -> tu
     No system header is read. That takes only milliseconds, but the text is approximate.
     """
     unit = _prepared(source)
-    opening = _nvcc_macros(unit, language)
+    opening = _compiler_macros(unit, language)
     with _preprocessor(unit, [*_flags(unit, language), "-nostdinc"], opening) as (run, stubs):
         outside = _stub_missing(run("-M", "-MG").stdout, stubs, generated)
         marked = run("-E").stdout
     _note_files(unit, marked, outside)
     text = without_universal_names(_MARKER.sub("", marked))
     folders = [*search_folders(), *unit.library_folders]
+    outside = [h for h in outside if Path(h).name not in hip.for_gcc(unit.is_for_amd)]
     return text, [h for h in outside if not any(Path(each, h).exists() for each in folders)]
 
 
@@ -128,9 +135,11 @@ def _prepared(source: Source) -> Unit:
     return prepare(source)
 
 
-def _nvcc_macros(unit: Unit, language: Language) -> str:
-    """Returns definitions of the nvcc macros that the text mentions, if nvcc builds it."""
+def _compiler_macros(unit: Unit, language: Language) -> str:
+    """Defines hipcc's macros, or those of nvcc's that the text mentions, if either builds it."""
     is_cuda, command = language == "cuda", unit.options.command
+    if is_cuda and unit.is_for_amd:
+        return hip.MACROS
     by_nvcc = command is not None and command.by_nvcc
     if not (is_cuda or by_nvcc) or not (names := unit.words(_NVCC_MACRO)):
         return ""

@@ -8,32 +8,39 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from kernelabi import ptx
 from kernelabi.abi.kinds import Parameter, of_cxx
 from kernelabi.abi.signature import Prototype
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.diagnostics import APPENDIX, Missing, Rejection
+from kernelabi.cxx.hip.compiler import HipCompiler
 from kernelabi.cxx.measuring import probes
+from kernelabi.cxx.measuring.probes import DeviceCompiler
 from kernelabi.cxx.measuring.reader import Reader, read_with_probes
 from kernelabi.cxx.unit import Unit
 from kernelabi.dwarf.entries import Die
 from kernelabi.dwarf.functions import parameter_names
 from kernelabi.dwarf.scalars import Indescribable
-from kernelabi.errors import AbiError, CompileError
+from kernelabi.errors import AbiError, CompileError, UnsupportedError
 from kernelabi.ptx import syntax
 from typelayout import Layout, Opaque
 
 _VARIABLE = "__ka_named"
 _ADDRESS = re.compile(rf"^.* {_VARIABLE}\d+ = .*\n", re.MULTILINE)
+_UNDEFINED = re.compile(
+    r'"(\w+)" is undefined|no member "(\w+)"|^(\w+) is not a'
+    # Clang says it so.
+    r"|^(?:unknown type name|use of undeclared identifier|no \w+ named) '(\w+)'(?!,)"
+)
 # A name must not end its line of C++, start a comment or declare something.
 _NAME = re.compile(r"(?!.*/[/*])[\w :<>,*&()\[\].+\-/%|^~!='\xa0-\ud7ff\uf900-\U000effff]+")
 
 
 def layouts(unit: Unit, names: Sequence[str]) -> dict[str, Layout | Missing]:
     """Returns a layout or `Missing` for each name. An error in the source itself is raised."""
-    compiler = Compiler(unit)
+    compiler = HipCompiler(unit) if unit.is_for_amd else Compiler(unit)
     found: dict[str, Layout | Missing] = {
         name: Missing(_not_a_name(name)) for name in names if not is_name(name)
     }
@@ -46,7 +53,7 @@ def layouts(unit: Unit, names: Sequence[str]) -> dict[str, Layout | Missing]:
     return {name: found[name] for name in names}
 
 
-def _layouts(compiler: Compiler, names: Sequence[str]) -> Iterator[Layout | Missing]:
+def _layouts(compiler: DeviceCompiler, names: Sequence[str]) -> Iterator[Layout | Missing]:
     expressions = [f"__ka_type{index}" for index in range(len(names))]
     lines = [
         f"using {alias} = {names[index]}; __device__ {alias}* {_VARIABLE}{index};"
@@ -68,10 +75,15 @@ def _layouts(compiler: Compiler, names: Sequence[str]) -> Iterator[Layout | Miss
 
 
 def prototype(unit: Unit, name: str) -> Prototype:
+    if unit.is_for_amd:
+        raise UnsupportedError(
+            f"Python and C++ can be linked only for NVIDIA's GPUs, and `{name}` is "
+            f"compiled for {unit.options.arch}."
+        )
     compiler = Compiler(unit)
 
     def read(reader: Reader) -> tuple[str, list[str], list[Layout | Indescribable]]:
-        module = ptx.parse(reader.ptx)
+        module = ptx.parse(reader.build.text)
         symbol = address(module, 0)
         if symbol not in module.functions or module.functions[symbol].is_entry:
             raise CompileError(f"`{name}` in {unit.name} is not a __device__ function")
@@ -107,19 +119,30 @@ def address(module: syntax.Module, index: int) -> str:
     return references[0].symbol if references else ""
 
 
+def variable_of(index: int) -> str:
+    """Returns the name of the variable that `address_line` declares."""
+    return f"{_VARIABLE}{index}"
+
+
+def require_kernels(unit: Unit, entries: Mapping[str, str], kernels: Container[str]) -> None:
+    for name, entry in entries.items():
+        if entry not in kernels:
+            raise CompileError(f"`{name}` in {unit.name} is not a kernel: it is not __global__")
+
+
 def without_addresses(text: str) -> str:
     return _ADDRESS.sub("", text)
 
 
 def unknown(
-    compiler: Compiler, rejection: Rejection, what: str, names: Sequence[str]
+    compiler: DeviceCompiler, rejection: Rejection, what: str, names: Sequence[str]
 ) -> CompileError:
     """Explains an error in the lines that were generated from `names`."""
     return CompileError("\n".join(_unknown(compiler, rejection, what, names).values()))
 
 
 def _unknown(
-    compiler: Compiler, rejection: Rejection, what: str, names: Sequence[str]
+    compiler: DeviceCompiler, rejection: Rejection, what: str, names: Sequence[str]
 ) -> dict[str, str]:
     compiler.check()  # An unclosed brace in the source also causes errors in the appendix.
     wrong: dict[str, str] = {}
@@ -135,7 +158,7 @@ def _unknown(
 
 
 def _hint(unit: Unit, name: str, diagnostic: str) -> str:
-    undefined = re.search(r'"(\w+)" is undefined|no member "(\w+)"|^(\w+) is not a', diagnostic)
+    undefined = _UNDEFINED.search(diagnostic)
     if undefined is None:
         return ""
     word, known = undefined[undefined.lastindex or 0], unit.words(r"[^\W\d]\w*")

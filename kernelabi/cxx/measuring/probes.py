@@ -11,9 +11,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from kernelabi.cxx.compiler import Compiler
+from kernelabi.artifact import Artifact
 from kernelabi.cxx.diagnostics import Rejection
+from kernelabi.cxx.unit import Unit
+from kernelabi.dwarf.escapes import Restore
 from kernelabi.dwarf.scalars import VECTOR_PREFIX
 
 FACTS = "__ka_facts<"
@@ -67,6 +70,22 @@ template <class... _A> __device__ void __ka_probe_parameters(void (*)(_A...)) {
     int __each[] = {0, (__ka_probe<__ka_core<_A>>(0), 0)...};
 }
 """.splitlines()
+# Clang optimises its debug builds, which would remove the probes along with their types.
+_UNOPTIMISED = "#pragma clang optimize off"
+_KEPT = "__device__ void (*__ka_kept)() = __ka_all;"
+
+
+class DeviceCompiler(Protocol):
+    """What measuring needs of either vendor's compiler."""
+
+    restore_names: Restore
+
+    @property
+    def unit(self) -> Unit: ...
+
+    def debug_build(self, appendix: Sequence[str], macros: str = "") -> Artifact: ...
+
+    def check(self) -> None: ...
 
 
 def parameter_of(function: str, index: int) -> str:
@@ -91,7 +110,7 @@ def anywhere(name: str) -> tuple[str, str]:
 class Probes:
     """The probes tried on one unit. They follow the `fixed` lines, which must compile."""
 
-    def __init__(self, compiler: Compiler, fixed: Sequence[str]) -> None:
+    def __init__(self, compiler: DeviceCompiler, fixed: Sequence[str]) -> None:
         self._compiler = compiler
         self.restore_names = compiler.restore_names
         self._fixed = fixed
@@ -115,28 +134,30 @@ class Probes:
         names += (name for name in unit.type_names() if name.rpartition("::")[2] in used)
         return [f"::{name}" for name in names[:_MOST_GUESSES]]
 
-    def ask(self, expressions: Iterable[str]) -> str:
-        """Compiles these and all earlier probes, and returns PTX with debug information."""
+    def ask(self, expressions: Iterable[str]) -> Artifact:
+        """Compiles these and all earlier probes, and returns code with debug information."""
         for expression in filter(self.usable, expressions):
             is_call = expression.startswith(_PARAMETERS)
             probe = expression if is_call else f"__ka_probe<__ka_core<{expression}>>(0)"
             self._asked[expression] = self.restore_names(f"{probe};")
-        namespaces = self._namespaces()
+        namespaces, is_clang = self._namespaces(), self._compiler.unit.is_for_amd
         while True:
             guesses = [line for line in namespaces if line not in self._failed]
             probes = [line for line in self._asked.values() if line not in self._failed]
             # The fixed lines come first, so that a caller can tell them by their numbers.
             lines = [
                 *self._fixed,
+                *[_UNOPTIMISED] * is_clang,
                 *_PRELUDE,
                 *guesses,
                 f"struct alignas({KNOWN_ALIGNMENT}) {KNOWN} {{ char __c; }};",
                 f"__device__ void __ka_all() {{ __ka_probe<{KNOWN}>(0);",
                 *probes,
                 "}",
+                *[_KEPT] * is_clang,
             ]
             try:
-                return self._compiler.debug_info(lines)
+                return self._compiler.debug_build(lines)
             except Rejection as rejection:
                 blamed = {line for n, line in enumerate(lines, 1) if n in rejection.appendix_lines}
                 droppable = blamed.intersection([*guesses, *probes])

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from kernelabi import watching
+from kernelabi.artifact import Artifact
 from kernelabi.cxx.measuring import probes
 from kernelabi.dwarf import sections, symbols
 from kernelabi.dwarf.entries import Die, Tree
@@ -31,8 +32,8 @@ MAX_COMPILES = 16
 
 _UNANSWERED = (
     "The compiler's debug information does not answer kernelabi's questions about alignments, so "
-    "no layout from it could be trusted. Use a compiler of CUDA 12.8 to 13, on a system that has "
-    "libstdc++. `kernelabi doctor` shows which compilers are in use."
+    "no layout from it could be trusted. Use a compiler of CUDA 12.8 to 13 or of ROCm 6, on a "
+    "system that has libstdc++. `kernelabi doctor` shows which compilers are in use."
 )
 
 
@@ -49,20 +50,28 @@ def read_with_probes(asked: probes.Probes, first: Iterable[str], read: Callable[
 
 
 class Reader(CompilerFacts):
-    def __init__(self, ptx: str, asked: probes.Probes) -> None:
-        self.ptx = ptx
+    def __init__(self, build: Artifact, asked: probes.Probes) -> None:
+        self.build = build
         self.wanted: list[str] = []
         self.layout = LayoutReader(self).layout
         self._asked = asked
         self._declarations: dict[str, Die] = {}
         self._facts: dict[int, ProbedFacts] = {}
         self._numbered: dict[str, Die] = {}
+        self._typedef_names: dict[int, str] = {}
         self.restore_names = asked.restore_names
-        tree = Tree(sections.of_ptx(ptx), self.restore_names)
+        tree = Tree(sections.of_artifact(build, "the debug build"), self.restore_names)
         known = None
-        for die in tree.top_level("subprogram", "variable", "structure_type"):
+        # CUDA's compilers name a struct after its typedef themselves.
+        typedefs = ["typedef"] * (build.format == "hsaco")
+        for die in tree.in_namespaces("subprogram", "variable", "structure_type", *typedefs):
+            if die.tag == "typedef":
+                self._typedef_names.setdefault(die.type.offset, die.name)
+                continue
             if die.tag != "structure_type":
-                self._declarations[symbols.stable(die.symbol)] = die
+                symbol = symbols.stable(die.symbol)
+                if symbol not in self._declarations or not die.get("declaration"):
+                    self._declarations[symbol] = die
                 continue
             name = symbols.demangle(die.name) if die.size else ""  # CUDA 12 mangles it.
             if name.startswith(probes.FACTS):
@@ -100,6 +109,9 @@ class Reader(CompilerFacts):
                 self.wanted.append(expression)
                 return None, expression
         return facts, None
+
+    def name_of(self, die: Die) -> str:
+        return name_of(die) or self._typedef_names.get(die.offset, "")
 
     def expressions_for(self, member: Die, owner: str | None) -> TypeExpressions:
         return [probes.member_of(owner, member.name)] if owner else []

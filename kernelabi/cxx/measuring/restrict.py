@@ -1,6 +1,6 @@
 """Finds out which of a kernel's pointers are `__restrict__`.
 
-The keyword appears in neither the DWARF, the PTX nor the kernel's type, but a parameter's other
+In CUDA the keyword is in neither the DWARF, the PTX nor the kernel's type, but a parameter's other
 qualifiers do appear in the DWARF. So the unit is compiled again with a macro that adds another
 qualifier to the keyword, and the parameters that gain it are the restricted ones. No layout is
 taken from that build.
@@ -42,6 +42,11 @@ def marked(
                     for each in signatures
                 ]
     return list(signatures)
+
+
+def as_declared(signature: Signature, parameters: Sequence[Die]) -> Signature:
+    """Marks the restricted pointers from clang's DWARF, which does have the keyword."""
+    return _with_restrict(signature, [p.name for p in parameters if p.has_qualifier("restrict")])
 
 
 def _could_overlap(signature: Signature) -> bool:

@@ -44,8 +44,8 @@ class HipDevice(GpuDevice):
     def load(self, artifact: Artifact) -> HipProgram:
         if artifact.format != "hsaco":
             raise UnsupportedError(
-                f"{self.name} is an AMD GPU, and cannot run {artifact}. It runs Python kernels, "
-                f"and code objects for {self.target}. For CUDA C++, set KERNELABI_DEVICE=cpu."
+                f"{self.name} is an AMD GPU, and cannot run {artifact}. Compile its source "
+                f'with arch="{self.target}", or without arch=.'
             )
         if not targets.runs_on(self._arch, artifact.target.arch):
             raise UnsupportedError(

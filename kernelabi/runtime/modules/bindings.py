@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 import typelayout
 from kernelabi.abi.signature import Signature
 from kernelabi.errors import AbiError, Error, UnsupportedError
+from kernelabi.runtime.modules import linking
 from kernelabi.runtime.modules.module import Module
 
 FORMAT = 1
@@ -69,7 +70,7 @@ def _with_escaped_names(module: Module) -> Module | None:
     if not cxx.unit.prepare(source).has_names_beyond_ascii:
         return None
     build = cxx.build(source)
-    return Module(build.ptx, build.source)
+    return Module(linking.linked(build, None), build.source)
 
 
 def _declared(module: Module, names: Iterable[str]) -> Mapping[str, object]:

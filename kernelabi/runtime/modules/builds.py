@@ -129,7 +129,7 @@ class ModuleBuild:
         from kernelabi import cxx
 
         build = cxx.build(source, tuple(sorted(expressions)))
-        return self._load(linking.with_exports(build.ptx, self._linkage.exports)), build.entries
+        return self._load(linking.linked(build, self._linkage.exports)), build.entries
 
     def _replace(self, image: Image) -> None:
         templates.carry_over(self.image, image)
@@ -165,14 +165,16 @@ class Builds:
         self._lock = locks.new()
 
     def for_device(self, device: protocol.Device | None) -> ModuleBuild:
-        return self.for_arch(None if device is None or device.is_host else device.target.arch)
+        if device is None or (device.is_host and self.first.image.has_ptx):
+            return self.first
+        return self.for_arch(device.target.arch)
 
     def image_for(self, device: protocol.Device) -> Image:
         return self.for_device(device).image
 
     def for_arch(self, arch: str | None) -> ModuleBuild:
         source = self.first.source
-        if not (arch and source and self.is_portable and _share_a_vendor(arch, source.arch)):
+        if not (arch and source and self.is_portable):
             return self.first
         with self._lock:
             if arch not in self._by_arch:
@@ -185,11 +187,12 @@ class Builds:
         try:
             build = cxx.build(dataclasses.replace(source, arch=arch))
         except CompileError:  # as when the GPU is newer than the compiler
-            if targets.runs_on(arch, source.arch, is_machine_code=False):
+            is_nvidias = Target.named(arch).vendor == "nvidia"
+            if is_nvidias and targets.runs_on(arch, source.arch, is_machine_code=False):
                 return self.first
             raise
-        ptx = linking.with_exports(build.ptx, self._linkage.exports)
-        return ModuleBuild(ptx, build.source, {}, self._linkage)
+        code = linking.linked(build, self._linkage.exports)
+        return ModuleBuild(code, build.source, {}, self._linkage)
 
 
 def or_for_gpu(attempt: Callable[[str | None], R], tried: str | None) -> R:
@@ -201,10 +204,6 @@ def or_for_gpu(attempt: Callable[[str | None], R], tried: str | None) -> R:
         return attempt(None)
     except (CompileError, NotFoundError):
         gpu = default_gpu() if tried else None
-        if not (gpu and tried and gpu.arch != tried and _share_a_vendor(gpu.arch, tried)):
+        if not gpu or gpu.arch == tried:
             raise
     return attempt(gpu.arch)
-
-
-def _share_a_vendor(arch: str, other: str) -> bool:
-    return Target.named(arch).vendor == Target.named(other).vendor

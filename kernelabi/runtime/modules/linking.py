@@ -14,13 +14,14 @@ from kernelabi.abi import declarations
 from kernelabi.abi.kinds import Parameter, PointerKind, ValueKind
 from kernelabi.abi.signature import Prototype, VariableDeclaration
 from kernelabi.abi.tables import table
+from kernelabi.binaries.files import Binary
 from kernelabi.devices import protocol
 from kernelabi.errors import AbiError, CompileError, UnsupportedError
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import DeviceFunction, Extern
 from kernelabi.lang.variables import ARRAY_PREFIX
 from kernelabi.ptx import link, parse
-from kernelabi.runtime.image import Preparation
+from kernelabi.runtime.image import Preparation, image_code
 from kernelabi.runtime.modules import module_arrays
 from kernelabi.runtime.modules.variables import ModuleVariable
 from kernelabi.target import Target
@@ -92,6 +93,13 @@ def exports(source: cxx.Source, functions: Sequence[Any]) -> CheckedModule:
             )
         _verify(declared, _prototype(compiled))
     return unit
+
+
+def linked(build: cxx.CompiledUnit, unit: CheckedModule | None) -> str | Binary:
+    """Returns what a module loads: its C++, with the Python functions that it calls."""
+    if unit is None:
+        return image_code(build.runnable(), build.source.path or "The module")
+    return with_exports(build.ptx, unit)
 
 
 def with_exports(ptx: str, unit: CheckedModule | None) -> str:

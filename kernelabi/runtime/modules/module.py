@@ -1,4 +1,4 @@
-"""`Module`: kernels and variables compiled from CUDA C++, or loaded from PTX or a binary.
+"""`Module`: kernels and variables compiled from C++, or loaded from PTX or a binary.
 
 A module finds kernels by name in its `builds`, which also instantiate templates and compile for
 other GPUs on demand. The C++ front end is imported on first use.
@@ -18,18 +18,21 @@ import typelayout
 from kernelabi import locks, saving
 from kernelabi.abi import declarations
 from kernelabi.abi.kinds import Parameter
+from kernelabi.abi.signature import Signature
+from kernelabi.amd import targets as amd
 from kernelabi.artifact import Artifact
 from kernelabi.binaries import files
 from kernelabi.binaries.files import Binary
 from kernelabi.errors import AbiError, CompileError, UnsupportedError
 from kernelabi.lang.typesystem import annotations as types
-from kernelabi.runtime.device import Device, default_ptx_target
+from kernelabi.runtime.device import Device, default_ptx_target, default_target
 from kernelabi.runtime.image import Entry, Image
 from kernelabi.runtime.launch.kernel import Kernel
 from kernelabi.runtime.modules import linking, symbols
 from kernelabi.runtime.modules.builds import Builds, Linkage, ModuleBuild, or_for_gpu
 from kernelabi.runtime.modules.symbols import NotFoundError
 from kernelabi.runtime.modules.variables import ModuleVariable
+from kernelabi.target import Target
 
 if TYPE_CHECKING:
     from kernelabi import cxx
@@ -38,7 +41,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 StrPath = str | os.PathLike[str]
 
-_SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".h")
+_SOURCE_SUFFIXES = (".cu", ".hip", ".cuh", ".cpp", ".h")
 
 
 class Module:
@@ -74,7 +77,7 @@ class Module:
         *,
         link: Sequence[Callable[..., object]] = (),
     ) -> Module:
-        """Compile CUDA C++, for `arch` or else for each device that it is launched on.
+        """Compile CUDA or HIP C++, for `arch` or else for each device that it is launched on.
 
         `link` gives the exported Python functions that the source declares.
         """
@@ -125,8 +128,8 @@ class Module:
 
         build = or_for_gpu(compile, source.arch if is_portable else None)
         exports = linking.exports(build.source, link) if link else None
-        ptx = linking.with_exports(build.ptx, exports)
-        return cls(ptx, build.source, False, build.entries, tuple(link or ()), is_portable)
+        code = linking.linked(build, exports)
+        return cls(code, build.source, False, build.entries, tuple(link or ()), is_portable)
 
     @property
     def _image(self) -> Image:
@@ -222,7 +225,7 @@ class Module:
         refusals = []
         entries, arch = self._find(name)
         for entry in entries:
-            kernel = ModuleKernel(self, entry, arch, [parameter.name for parameter in declared])
+            kernel = ModuleKernel(self, entry, arch, declared)
             actual = kernel._entry(None, None)
             try:
                 declarations.verify(actual.subject, declared, actual.signature.parameters)
@@ -260,13 +263,17 @@ class Module:
 
 class ModuleKernel(Kernel[...]):
     def __init__(
-        self, module: Module, entry: str, arch: str | None, declared_names: Sequence[str] = ()
+        self,
+        module: Module,
+        entry: str,
+        arch: str | None,
+        declared: Sequence[Parameter] | None = None,
     ) -> None:
         """`entry` is of the module's build for `arch`, or else of its first."""
         self._module = module
         self._entry_name = entry
         self._arch = arch
-        self._declared_names = declared_names
+        self._declared = declared
 
     @property
     def name(self) -> str:
@@ -285,12 +292,23 @@ class ModuleKernel(Kernel[...]):
         return build.counterpart(own, self._entry_name)
 
     def _parameter_names(self) -> Sequence[str]:
-        return self._declared_names or super()._parameter_names()
+        return [each.name for each in self._declared or ()] or super()._parameter_names()
+
+    def _verified_for(self, target: Target) -> Signature:
+        """Its signature. For AMD the source is compiled again, and its `bind` verified again."""
+        builds = self._module._builds
+        own = builds.for_arch(self._arch)
+        if target.vendor != "amd" or (build := builds.for_arch(target.arch)) is builds.first:
+            return self.signature
+        entry = build.counterpart(own, self._entry_name)
+        if self._declared is not None:
+            declarations.verify(entry.subject, self._declared, entry.signature.parameters)
+        return entry.signature
 
     def __reduce__(self) -> tuple[object, ...]:
         if self._arch:  # the pickled module has only its first build
             return self._module.__getitem__, (self.name,)
-        return type(self), (self._module, self._entry_name, None, self._declared_names)
+        return type(self), (self._module, self._entry_name, None, self._declared)
 
 
 class _Variables(dict[str, ModuleVariable]):
@@ -315,6 +333,7 @@ def _source(
     arch: str | None,
 ) -> cxx.Source:
     from kernelabi import cxx
+    from kernelabi.cxx.hip import sources as hip
 
     for name, given in (("options", options), ("include_dirs", include_dirs)):
         if isinstance(given, str | os.PathLike):
@@ -322,7 +341,11 @@ def _source(
     if not isinstance(arch, str | None):
         raise CompileError(f'`arch` takes a name such as "sm_80", not {arch!r}.')
     folders = tuple(str(Path(folder).absolute()) for folder in include_dirs)
-    return cxx.Source(text, path, tuple(options), folders, arch or default_ptx_target().arch)
+    source = cxx.Source(text, path, tuple(options), folders, arch or default_ptx_target().arch)
+    if not arch and hip.is_hip(source):
+        gpu = default_target()
+        return dataclasses.replace(source, arch=gpu.arch if gpu.vendor == "amd" else amd.DEFAULT)
+    return source
 
 
 def _require_name(what: str, name: object) -> None:

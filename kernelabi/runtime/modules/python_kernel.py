@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, cast, overload
 from kernelabi import locks
 from kernelabi.abi import verdict
 from kernelabi.artifact import Artifact
-from kernelabi.binaries.files import Binary
 from kernelabi.compiler.options import KernelOptions
 from kernelabi.errors import CompileError
 from kernelabi.lang.definitions import Definition
@@ -21,7 +20,7 @@ from kernelabi.lang.functions import importable_name
 from kernelabi.lang.typesystem.types import Type
 from kernelabi.nvidia import lints as linting
 from kernelabi.runtime.device import Device, default_ptx_target, default_target
-from kernelabi.runtime.image import Entry, Image
+from kernelabi.runtime.image import Entry, Image, image_code
 from kernelabi.runtime.launch.kernel import Kernel
 from kernelabi.runtime.modules import linking, specialization
 from kernelabi.runtime.modules.specialization import Substitution
@@ -236,7 +235,3 @@ def standalone(kernels: Iterable[PythonKernel[...]], target: Target) -> Artifact
     requests = [each._compile_request() for each in kernels]
     unit = compile_kernels(requests, is_standalone=True, backend=backend_for(target))
     return unit.compile(target)
-
-
-def image_code(artifact: Artifact, name: str) -> str | Binary:
-    return artifact.text if artifact.format == "ptx" else Binary(name, (artifact,))

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import re
 
+from kernelabi.amd.code_object import CodeObject
+from kernelabi.binaries.files import Binary
 from kernelabi.ptx import link, syntax
 from kernelabi.runtime.image import Image
 
@@ -21,6 +23,8 @@ _ADDRESS_TAKEN = re.compile(r"\bmov\.[bu]64\s+[^,]+,\s*([\w$]+)")
 
 def is_self_contained(image: Image, entry: str) -> bool:
     """Whether a kernel can exchange nothing with others but through its arguments' data."""
+    if not image.has_ptx:  # Machine code does not show what a kernel reaches.
+        return False
     module, text = image.parsed, link.extract(image.ptx, [entry])
     reached = link.reached_names(image.ptx, [entry])
     return not (
@@ -32,20 +36,27 @@ def is_self_contained(image: Image, entry: str) -> bool:
 
 def carry_over(old: Image, new: Image) -> None:
     """Give a rebuilt image the values that its variables had, on each device that had loaded it."""
-    rebuilt = new.parsed.variables
-    symbols = [
-        symbol
-        for symbol, variable in old.parsed.variables.items()
-        # An initialiser that names symbols holds addresses in the old program.
-        if _is_state(variable) and variable.linkage != "extern" and not variable.references
-        if symbol in rebuilt and rebuilt[symbol].size == variable.size
-    ]
+    rebuilt = _movable(new)
+    symbols = [symbol for symbol, size in _movable(old).items() if rebuilt.get(symbol) == size]
     for device, program in old.programs.items():
         device.synchronize()
         for symbol in symbols:
             address, size = program.variable(symbol)
             device.copy(new.program(device).variable(symbol)[0], address, size, "on-device", None)
         device.synchronize()
+
+
+def _movable(image: Image) -> dict[str, int]:
+    """Gives each variable's size. One that starts with addresses in its program cannot move."""
+    if isinstance(image.code, Binary) and not image.has_ptx:
+        code = CodeObject(image.code.artifacts[0].data, image.code.name)
+        own = (name for name in code.variables if not name.startswith("__"))
+        return {name: code.variables[name].size for name in own if code.is_plain_data(name)}
+    return {
+        symbol: variable.size
+        for symbol, variable in image.parsed.variables.items()
+        if _is_state(variable) and variable.linkage != "extern" and not variable.references
+    }
 
 
 def _is_state(variable: syntax.Variable) -> bool:

@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import typelayout
 from kernelabi import cxx
 from kernelabi.abi import kinds
-from kernelabi.abi.tables import table
 from kernelabi.abi.tables.table import Tables
+from kernelabi.artifact import Artifact
+from kernelabi.binaries import tables as binary_tables
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.cxx.unit import prepare
 from kernelabi.dwarf import symbols
@@ -21,25 +22,28 @@ from kernelabi.findings import Finding, suggestion
 from kernelabi.nvidia import effects
 from kernelabi.project.files import is_binary, is_ptx, is_python
 from kernelabi.project.headers import HEADERS
-from kernelabi.tools.analysis import binaries, portability, ptxas_lints
+from kernelabi.project.levels import Levels
+from kernelabi.tools.analysis import amd_lints, binaries, portability, ptxas_lints
 from kernelabi.tools.analysis.model import AnalysisRequest, FileAnalysis
 from kernelabi.tools.lockfile import document, interface
 from kernelabi.tools.lockfile.interface import Interface
 from kernelabi.tools.reports import places
+from kernelabi.tools.reports.tally import omission
 from typelayout import Layout
 
 _NO_KERNELS = ".version 9.0\n.target sm_80\n.address_size 64\n"
 
 
-def ptx_of(request: AnalysisRequest) -> str:
+def code_of(request: AnalysisRequest) -> Artifact:
+    """Returns PTX or a code object. The target of a PTX file is only what was asked for."""
     source = request.source
     if is_python(source):
         from kernelabi.tools.analysis import python_modules
 
-        return python_modules.code_of(request).text
-    if source.language != "cuda":
-        return _NO_KERNELS
-    return source.text if is_ptx(source) else cxx.build(source, request.kernels).ptx
+        return python_modules.code_of(request)
+    if source.language != "cuda" or is_ptx(source):
+        return Artifact.of_ptx(source.text if is_ptx(source) else _NO_KERNELS, source.arch)
+    return cxx.build(source, request.kernels).code
 
 
 def of_file(request: AnalysisRequest) -> FileAnalysis:
@@ -57,8 +61,8 @@ def of_file(request: AnalysisRequest) -> FileAnalysis:
     def locate(name: str, member: str) -> places.Place:
         return (source.path, None) if is_ptx(source) else places.in_cxx(source, name, member)
 
-    ptx = ptx_of(request)
-    tables = table.read(ptx)
+    code = code_of(request)
+    tables = binary_tables.of_built(code)
     require_tables(tables)
     is_header = source.file.suffix in HEADERS
     declared = cxx.declared_types(source) if is_header else {}
@@ -69,11 +73,22 @@ def of_file(request: AnalysisRequest) -> FileAnalysis:
     found = list(_unverifiable(tables, locate))
     if levels := request.lints:
         everything = dataclasses.replace(described, types=declared | types)
-        code = () if is_ptx(source) else places.code_of(source).values()
-        for hazard in portability.hazards(everything, code):
+        texts = () if is_ptx(source) else places.code_of(source).values()
+        for hazard in portability.hazards(everything, texts):
             found += levels.finding("platform-size", hazard.message, locate(*hazard[:2]))
-        found += ptxas_lints.find(ptx, levels, locate, _is_whole_program(source))
+        if code.format == "ptx":
+            found += ptxas_lints.find(code.text, levels, locate, _is_whole_program(source))
+        else:
+            found += _of_hip(request, levels, locate)
     return _analysis(described, found, answers)
+
+
+def _of_hip(request: AnalysisRequest, levels: Levels, locate: places.Locator) -> Iterator[Finding]:
+    build = cxx.build(request.source, request.kernels)
+    if _is_whole_program(request.source) or not build.undefined:
+        yield from amd_lints.find(build.runnable(), levels, locate)
+    for each in build.unmeasured:
+        yield omission(each.kernel, each.explanation, (each.file, each.line))
 
 
 def _is_whole_program(source: cxx.Source) -> bool:

@@ -19,12 +19,12 @@ from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
 from kernelabi.errors import Error
 from kernelabi.findings import Failure, Finding, exit_status, shown
-from kernelabi.project.files import is_ptx, is_python
+from kernelabi.project.files import is_cxx, is_ptx, is_python
 from kernelabi.project.jobs import BY_ONE_COMPILER
 from kernelabi.project.settings import Pair
 from kernelabi.tools.analysis import hosts
 from kernelabi.tools.analysis.model import FileAnalysis
-from kernelabi.tools.reports import places
+from kernelabi.tools.reports import places, vendors
 from kernelabi.tools.reports.tally import omission
 from typelayout import Difference, Layout, LayoutError
 from typelayout.comparison import flexible
@@ -62,9 +62,12 @@ def check(pair: Pair, analyses: Sequence[tuple[Source, FileAnalysis]]) -> Iterat
     try:
         host = host_of(pair)
         devices = _definitions(pair.device, analyses)
+        found, wrong = [], []
         for device, (source, analysis) in devices:
             where = f" (as in {_build_of(source)})" * (len(devices) > 1)
-            yield from _verdict(pair, host, device, analysis, where)
+            found += (verdict := _verdict(pair, host, device, analysis, where))
+            wrong += [device] * bool(exit_status(verdict))
+        yield from _by_vendor(found, pair.device, wrong, analyses)
         if devices and not pair.optional:  # A file that was left out might need the waiver.
             others = (s.types_by_nvcc.get(pair.device) for _, s in analyses)
             layouts = [*(d for d, _ in devices), *map(typelayout.loads, filter(None, others))]
@@ -73,6 +76,20 @@ def check(pair: Pair, analyses: Sequence[tuple[Source, FileAnalysis]]) -> Iterat
         yield hosts.finding_of(error)
     except LayoutError as error:
         yield Finding("failure", "failure", f"In the waivers of `{pair.device}`: {error}")
+
+
+def _by_vendor(
+    found: list[Finding],
+    name: str,
+    wrong: Sequence[Layout],
+    analyses: Sequence[tuple[Source, FileAnalysis]],
+) -> list[Finding]:
+    """Says if the `wrong` layouts of a type are all one vendor's."""
+    archs: dict[bool, list[str]] = {False: [], True: []}
+    for source, analysis in analyses if wrong else ():
+        if name in analysis.types and is_cxx(source) and source.language == "cuda":
+            archs[typelayout.loads(analysis.types[name]) in wrong].append(source.arch)
+    return vendors.contrasted(found, archs[False], archs[True])
 
 
 def _build_of(source: Source) -> str:

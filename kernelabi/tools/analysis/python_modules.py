@@ -19,18 +19,19 @@ from typing import Any
 from kernelabi import findings
 from kernelabi.abi.signature import VariableDeclaration
 from kernelabi.artifact import Artifact
+from kernelabi.binaries import tables as binary_tables
 from kernelabi.errors import AbiError, AbiWarning, Error
 from kernelabi.findings import Failure, Finding
+from kernelabi.nvidia import targets
 from kernelabi.project.levels import Levels
-from kernelabi.runtime.image import Image
 from kernelabi.runtime.modules import python_kernel
 from kernelabi.runtime.modules.module import Module, ModuleKernel
 from kernelabi.runtime.modules.python_kernel import PythonKernel
 from kernelabi.target import Target
-from kernelabi.tools.analysis import hosts, ptxas_lints
+from kernelabi.tools.analysis import amd_lints, hosts, ptxas_lints
 from kernelabi.tools.analysis.model import AnalysisRequest, FileAnalysis
 from kernelabi.tools.lockfile import document, interface
-from kernelabi.tools.reports import places
+from kernelabi.tools.reports import places, vendors
 
 _DECORATOR = re.compile(r"([\w.]+\.bind|((ka|kernelabi)\.)?kernel)(\(.*\))?")
 
@@ -52,25 +53,30 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
         # If another module imported this one earlier, only these objects show its failed binds.
         found += [member.finding for member in members if isinstance(member, Refused)]
         found += _unreached(file, named, [*bound, *map(_place, _python_kernels(members))])
-        binds = [member for member in members if isinstance(member, ModuleKernel)]
-        signatures = [bind.signature for bind in binds]
+        target = Target.named(request.source.arch)
+        binds = {name: each for name, each in named.items() if isinstance(each, ModuleKernel)}
+        signatures = []
+        for name, bind in binds.items():
+            try:
+                signatures.append(bind._verified_for(target))
+            except Error as error:
+                found.append(_refusal(error, target, places.in_python(str(file), name)))
         variables: list[VariableDeclaration] = []
         is_whole = not findings.exit_status(found)
-        for ptx in dict.fromkeys(bind.ptx for bind in binds if bind._module._image.has_ptx):
-            found += _lints(ptx, request.lints, (str(file), None), {})
+        for ptx in dict.fromkeys(b.ptx for b in binds.values() if b._module._image.has_ptx):
+            found += _lints(Artifact.of_ptx(ptx, targets.DEFAULT), request.lints, (str(file), None))
         for kernel in _python_kernels(members):
             if kernel._undecided:
                 found += _unspecialised(kernel)
                 continue
             try:
-                artifact = python_kernel.standalone([kernel], Target.named(request.source.arch))
+                artifact = python_kernel.standalone([kernel], target)
             except Error as error:
                 found.append(hosts.finding_of(error, file))
                 is_whole = False
                 continue
-            if artifact.format == "ptx":
-                found += _lints(artifact.text, request.lints, _place(kernel), kernel._generic.lints)
-            tables = Image(python_kernel.image_code(artifact, kernel.name)).tables
+            found += _lints(artifact, request.lints, _place(kernel), kernel._generic.lints)
+            tables = binary_tables.of_built(artifact)
             signatures += tables.signatures.values()
             variables += tables.variables.values()
     return FileAnalysis(
@@ -103,11 +109,22 @@ def _unspecialised(kernel: PythonKernel[...]) -> Iterator[Finding]:
 
 
 def _lints(
-    ptx: str, levels: Levels | None, place: places.Place, own: Mapping[str, str]
+    code: Artifact, levels: Levels | None, place: places.Place, own: Mapping[str, str] = {}
 ) -> Iterator[Finding]:
     if levels is not None:
         levels = dataclasses.replace(levels, kernel=own)
-        yield from ptxas_lints.find(ptx, levels, lambda name, member: place)
+        if code.format == "ptx":
+            yield from ptxas_lints.find(code.text, levels, lambda name, member: place)
+        else:
+            yield from amd_lints.find(code, levels, lambda name, member: place)
+
+
+def _refusal(error: Error, target: Target, place: places.Place) -> Finding:
+    """Reports a bind that the import accepted for CUDA, and that fails for an AMD GPU."""
+    if not isinstance(error, AbiError | KeyError):
+        return findings.from_error(error, place[0])
+    mismatch = Finding("error", "bind-mismatch", str(error), *place)
+    return vendors.contrasted([mismatch], [targets.DEFAULT], [target.arch])[0]
 
 
 def _unreached(

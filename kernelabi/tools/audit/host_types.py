@@ -20,10 +20,12 @@ from kernelabi.dwarf.library import CType
 from kernelabi.ffi import fixes
 from kernelabi.ffi.problems import compared
 from kernelabi.findings import Finding, exit_status, shown
+from kernelabi.project.headers import DEVICE_SOURCES
 from kernelabi.project.prototypes import NativeDeclarations, Origin
 from kernelabi.scan.facts import HostDeclaration
 from kernelabi.tools.analysis import pairs
 from kernelabi.tools.audit import choices
+from kernelabi.tools.reports import vendors
 from kernelabi.tools.reports.tally import Tally, omission
 from typelayout import Layout, LayoutError
 from typelayout.comparison import flexible, names
@@ -115,7 +117,12 @@ def _verdict(
         origin: choices.mildest(_findings(declared, host, each, origin) for each in types)
         for origin, types in related.items()
     }
-    return choices.in_build(*choices.best(verdicts, every_build))
+    fitting, failing = (
+        [o.arch for o, found in verdicts.items() if o.arch and bool(exit_status(found)) == fails]
+        for fails in (False, True)
+    )
+    found = choices.in_build(*choices.best(verdicts, every_build))
+    return vendors.contrasted(found, fitting, failing)
 
 
 def _are_related(host: Layout, native: Layout) -> bool:
@@ -141,7 +148,7 @@ def _findings(
             pairs.Host(declared.name, place, host, not is_dtype), native.name, native.layout, where
         )
     )
-    is_for_device = is_dtype or origin.file.suffix in (".cu", ".cuh", ".py")
+    is_for_device = is_dtype or origin.file.suffix in (*DEVICE_SOURCES, ".cuh", ".py")
     if not is_for_device and (mismatch := compared(host, flexible.fitted(native.layout, host))):
         if mismatch.severity == "note":
             return [omission(declared.name, f"all agrees, but {mismatch.reason}", declared.place)]

@@ -30,6 +30,7 @@ from kernelabi.runtime.modules.module import Module
 from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource, Launcher
 from kernelabi.scan.models.launchers import Converted
 from kernelabi.scan.values import Elements, Number, SourceLine
+from kernelabi.target import Target
 from kernelabi.tools.analysis import parallel, ptxas_lints
 from kernelabi.tools.audit import choices
 from kernelabi.tools.reports.tally import Tally, downgraded, omission
@@ -88,6 +89,9 @@ def compare(
             with contextlib.suppress(Error):  # `_build` reports the error.
                 if caveat := layouts_by_nvcc(request.source, ())[1]:
                     tally.omit("kernel source", caveat, given.place)
+    for arch in (each for each in architectures if Target.named(each).vendor == "amd"):
+        for given in facts.sources:
+            tally.omit("kernel source", f"it was compiled as CUDA, and not for {arch}", given.place)
     built = dict(zip(names, parallel.run(_build, requests, jobs), strict=True))
     for source, result in built.items():
         natives.files.update(map(str, result.headers))
@@ -151,7 +155,8 @@ def _build(request: _Request) -> _Built:
 def _refusals(request: _Request) -> Iterator[Finding]:
     """Yields what ptxas refuses. With no target named, needing a newer GPU is only a note."""
     file, line = request.place.file, request.place.line
-    for arch in request.architectures or [request.source.arch]:
+    named = [each for each in request.architectures if Target.named(each).vendor == "nvidia"]
+    for arch in named or [request.source.arch] * (not request.architectures):
         try:
             ptx = cxx.build(dataclasses.replace(request.source, arch=arch), request.expressions).ptx
         except Error as error:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernelabi import cache, watching
+from kernelabi.amd import hiprtc
 from kernelabi.cxx import includes
 from kernelabi.errors import Error
 from kernelabi.findings import from_error
@@ -168,7 +169,9 @@ def _key(inventory: Inventory) -> str:
         Path.cwd(),
         paths,
     )
-    return cache.key("audit", toolkit.toolchain_key(), repr(shaping), *digests)
+    return cache.key(
+        "audit", toolkit.toolchain_key(), hiprtc.toolchain_key(), repr(shaping), *digests
+    )
 
 
 def _digest(file: Path) -> str:

@@ -21,7 +21,7 @@ from kernelabi.project.inventory import Inventory
 from kernelabi.tools.analysis.model import Analyses
 from kernelabi.tools.reports.tally import downgraded, unread
 
-_HOST_CODE = re.compile(r"<<<|<thrust/|<cub/device/")
+_HOST_CODE = re.compile(r"<<<|hipLaunchKernelGGL|<thrust/|<cub/device/")
 _USES_A_LIBRARY = re.compile(rb"\b(ctypes|cffi|cupy|pycuda)\b")
 
 
@@ -65,7 +65,7 @@ class Selection:
     def _was_found(self, file: Path) -> bool:
         inventory = self._inventory
         is_unnamed = inventory.searches and file not in inventory.explicit
-        return is_unnamed and file.suffix == ".cu" and not self._locked
+        return is_unnamed and inventory.project.is_device_source(file) and not self._locked
 
     def _is_needed(self, file: Path) -> bool:
         inventory, project = self._inventory, self._inventory.project

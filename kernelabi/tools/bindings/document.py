@@ -70,7 +70,7 @@ def generate(request: AnalysisRequest, folder: Path) -> Bindings:
         path = source.file
         tables = binary_tables.read(files.load(path, shown(path)))
     else:
-        tables = table.read(compiling.ptx_of(request))
+        tables = binary_tables.of_built(compiling.code_of(request))
     compiling.require_tables(tables)
     declared = cxx.declared_types(source) if is_cxx(source) else {}
     signatures = _by_lookup(request, tables)

@@ -49,7 +49,9 @@ _COMPILING = (
     ),
     _repeated("-D", "--define", "defines", metavar="NAME=VALUE", help="Define a macro."),
     _repeated("-X", "options", metavar="FLAG", help="Pass this to the compiler."),
-    _repeated("--arch", metavar="sm_XX", help=f"The target, in place of {targets.DEFAULT}."),
+    _repeated(
+        "--arch", metavar="GPU", help=f"Such as sm_90 or gfx942, in place of {targets.DEFAULT}."
+    ),
     _repeated("--kernel", "kernels", metavar="NAME<T>", help="Instantiate this kernel template."),
     click.option("-p", "--compile-commands", type=PATH, help="Use a compile_commands.json."),
     click.option("--config", type=PATH, help="The pyproject.toml to read."),

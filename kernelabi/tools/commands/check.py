@@ -17,7 +17,7 @@ from kernelabi.tools.analysis import file_analysis
 from kernelabi.tools.analysis.model import Analyses
 from kernelabi.tools.audit import run as audit
 from kernelabi.tools.audit.selection import Selection
-from kernelabi.tools.reports.tally import Tally, grouped
+from kernelabi.tools.reports.tally import Tally, grouped, omission
 
 _NOTHING_COMPARED = (
     "No host side was compared: no prototype, call, launch or host type met a native one. If "
@@ -101,6 +101,7 @@ def _check_pairs(
     from kernelabi.tools.analysis import definitions, hosts, pairs
 
     whole = [(source, each) for source, each in analyses if each.is_whole]
+    unmeasured = [s for s, each in analyses if s.vendor == "amd" and not each.is_whole]
     built = definitions.of_includers(inventory, whole, jobs)
     found += dict.fromkeys(finding for _, each in built[len(whole) :] for finding in each.findings)
     analyses = [*built, *((source, each) for source, each in analyses if not each.is_whole)]
@@ -115,6 +116,11 @@ def _check_pairs(
     types = [p for p in project.settings.types if not p.optional or _is_defined(p, analyses)]
     with hosts.importing(project.python_path):
         verdicts = [(pair, list(pairs.check(pair, analyses))) for pair in types]
+    for pair, verdict in verdicts:  # A pass for one vendor says nothing about the other.
+        files = {source.path for source, each in whole if pair.device in each.types}
+        lacked = (source for source in unmeasured if source.path in files)
+        reason = "it was not measured for {}"
+        verdict += (omission(pair.device, reason.format(s.arch), (s.path, None)) for s in lacked)
     found += [finding for _, verdict in verdicts for finding in verdict]
     return [pair for pair, verdict in verdicts if all(f.rule != "not-compared" for f in verdict)]
 

@@ -19,17 +19,17 @@ import typelayout
 from kernelabi import cxx
 from kernelabi.abi import kinds
 from kernelabi.abi.signature import Signature, VariableDeclaration
-from kernelabi.abi.tables import table
 from kernelabi.binaries import costs
+from kernelabi.binaries import tables as binary_tables
 from kernelabi.cxx.diagnostics import Missing
 from kernelabi.dwarf.functions import CFunction, CParameter
 from kernelabi.dwarf.scalars import VECTOR_PREFIX
 from kernelabi.errors import CompileError
 from kernelabi.findings import counted, shown
-from kernelabi.nvidia.assemble import assemble
 from kernelabi.nvidia.cubin import Resources
 from kernelabi.project.files import Project, is_binary, is_ptx, is_python
 from kernelabi.project.settings import Pair
+from kernelabi.target import Target
 from kernelabi.tools.analysis import binaries, compiling, hosts, pairs
 from kernelabi.tools.analysis.model import AnalysisRequest
 from kernelabi.tools.lockfile import interface
@@ -64,21 +64,29 @@ def describe(project: Project, request: AnalysisRequest, asked: Sequence[Pair]) 
     source, file = request.source, shown(request.source.path or "")
     if is_binary(source):
         return _of_binary(project, source.file, asked)
-    ptx = compiling.ptx_of(request)
-    tables = table.read(ptx)
+    code = compiling.code_of(request)
+    tables = binary_tables.of_built(code)
     compiling.require_tables(tables)
     arch = tables.module.target
     if asked:
         answers = compiling.look_up(source, tables, [pair.device for pair in asked])
         return Report(file, arch, {}, {}, [], _all_asked(project, asked, answers))
+    warnings = []
     try:
-        used = assemble(ptx, arch).entries if tables.signatures else {}
+        if code.format == "hsaco" and not is_python(source):
+            build = cxx.build(source, request.kernels)
+            warnings = [f"`{each.kernel}`: {each.explanation}." for each in build.unmeasured]
+            build.runnable()
+        code = dataclasses.replace(code, target=Target.named(arch))
+        used = costs.of_artifact(code, file) if tables.signatures else {}
     except CompileError:
         used = {}
     signatures, variables = tables.signatures.values(), list(tables.variables.values())
     declared = {} if is_ptx(source) or is_python(source) else cxx.declared_types(source)
     types = _types(interface.of(signatures, variables, declared))
-    return Report(file, arch, interface.by_name(signatures), used, variables, types)
+    return Report(
+        file, arch, interface.by_name(signatures), used, variables, types, warnings=warnings
+    )
 
 
 def _of_binary(project: Project, path: Path, asked: Sequence[Pair]) -> Report:

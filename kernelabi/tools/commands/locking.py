@@ -18,6 +18,7 @@ from kernelabi.cxx.unit import prepare
 from kernelabi.dwarf import escapes
 from kernelabi.findings import Failure, Finding, Severity, counted, exit_status, shown
 from kernelabi.project.files import Project, is_binary, is_cxx, is_ptx, is_python
+from kernelabi.target import Target
 from kernelabi.tools.analysis.file_analysis import contents, of_project, run
 from kernelabi.tools.analysis.model import Analyses, AnalysisRequest
 from kernelabi.tools.lockfile import changes, document
@@ -112,7 +113,24 @@ def _with_names_of(locked: Interface, table: Table) -> Table:
 
 
 def diff(project: Project) -> tuple[list[Finding], str]:
-    """Compares the two files that the project names. Only a breaking change is an error."""
+    """Compares the two files that the project names. Only a breaking change is an error.
+
+    A source is compiled for the first architecture of each vendor.
+    """
+    firsts = {Target.named(arch).vendor: arch for arch in reversed(project.settings.architectures)}
+    first, *others = sorted(firsts.values(), key=project.settings.architectures.index) or [""]
+    found, verdict = _diff(project, first)
+    for arch in others:
+        more, other_verdict = _diff(project, arch)
+        more = [each for each in more if each not in found]
+        verdict = other_verdict if more and exit_status(more) >= exit_status(found) else verdict
+        found += [dataclasses.replace(f, message=f"For {arch}: {f.message}") for f in more]
+    return found, verdict
+
+
+def _diff(project: Project, arch: str) -> tuple[list[Finding], str]:
+    """Compares for one architecture, or for each file's own if `arch` is empty."""
+    settings = dataclasses.replace(project.settings, architectures=(arch,) * bool(arch))
     sides: list[_Side] = []
     unknowns: list[Finding] = []
     are_folders = all(Path(name).is_dir() for name in project.named)
@@ -120,11 +138,14 @@ def diff(project: Project) -> tuple[list[Finding], str]:
     for name in project.named:
         if name.endswith(".lock"):
             tables = document.read(Path(name))
-            # A source is compiled for its first architecture, so only two lockfiles have the rest.
+            # A source is compiled for one architecture, so only two lockfiles have the rest.
             keys = [key for key in tables if len(locks) == 2 or key == _file_of(key)]
-            sides.append({key: (tables[key], None) for key in keys})
+            own = {key: key if len(locks) == 2 else f"{key} @ {arch}" for key in keys}
+            sides.append({key: (tables.get(own[key], tables[key]), None) for key in keys})
             continue
-        analyses = of_project(dataclasses.replace(project, named=[name]), jobs=None)
+        analyses = of_project(
+            dataclasses.replace(project, settings=settings, named=[name]), jobs=None
+        )
         if problems := _problems(analyses):
             return problems, "Nothing was compared."
         unknowns += _unknowns(analyses)

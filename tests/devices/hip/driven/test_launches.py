@@ -175,6 +175,8 @@ def test_the_code_is_kept_while_it_is_loaded_since_the_runtime_makes_no_copy():
 
 def test_what_it_lacks_is_refused_by_name():
     with pytest.raises(ka.UnsupportedError, match="hip:0 is an AMD GPU, and cannot run PTX"):
+        ka.Module.from_cuda("__global__ void k() {}", arch="sm_80")["k"][1, 1]()
+    with pytest.raises(ka.UnsupportedError, match="needs ROCm's libhiprtc"):
         ka.Module.from_cuda("__global__ void k() {}")["k"][1, 1]()
     with pytest.raises(ka.UnsupportedError, match="no textures"):
         ka.Texture(np.zeros((2, 2), np.float32))

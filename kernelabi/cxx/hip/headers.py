@@ -1,0 +1,111 @@
+"""Gives hiprtc and g++ the headers that a source written for hipcc expects.
+
+hiprtc has HIP's whole device library in one built-in header, which is the authority on its types.
+It is meant for sources without host code, so `prelude` adapts it to stand beside the standard
+library. The headers that it replaces are then empty, on a machine that has them too.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import shutil
+from pathlib import Path
+
+from kernelabi.amd import hiprtc
+from kernelabi.cxx.unit import Unit
+from kernelabi.nvidia import toolkit
+
+FOLDER = Path(__file__).with_name("include")
+FOR_GCC = f'#include "{FOLDER / "for_gcc.h"}"\n'
+MACROS = "#define __HIP__ 1\n#define __HIPCC__ 1\n#define __HIP_PLATFORM_AMD__ 1\n"
+MANAGED = "#define __managed__ __attribute__((managed))\n"
+
+_OF_HIP = """runtime runtime_api common version vector_types fp16 bfloat16 complex
+    cooperative_groups math_constants"""
+# A .cu file is compiled as hipify would leave it, as far as these headers go.
+_OF_CUDA = """cuda cuda_runtime cuda_runtime_api cuda_fp16 device_launch_parameters vector_types
+    vector_functions cooperative_groups"""
+_BUILT_IN = (
+    *(f"hip/hip_{name}.h" for name in _OF_HIP.split()),
+    *(f"hip/{name}.h" for name in ("device_functions", "math_functions")),
+    *(f"{name}.h" for name in _OF_CUDA.split()),
+)
+# Host code may include these libraries. gcc's own versions of the last few do not suit clang.
+_FOR_THE_HOST = re.compile(
+    r"((hip|roc|cu)(blas|fft|sparse|solver|rand|cub|prim|tensor|tracer|tx|rtc|dnn)\w*|thrust|cub"
+    r"|miopen|[nr]ccl|nvtx3|hip/hip(rtc|_ext|_profile)|mpi|omp|\w+intrin)([/.][\w/.-]+)",
+    re.ASCII,
+)
+_ASKED_FOR = r"__has_include\s*\(\s*[<\"]([^>\"]+)"
+# hiprtc's header defines these names its own way, so they are renamed while it is read.
+_CLASHING = ("std", "int64_t", "uint64_t")
+_VALUE_TYPES = re.compile(r"struct HIP_vector_base;.*?\} dim3;", re.DOTALL)
+_DEVICE_ONLY = "#define __HOST_DEVICE__ __device__"
+# ROCm's further headers must know that hiprtc's header stands in for those that they include.
+_BESIDE_HIPRTCS = """\
+#pragma push_macro("__HIPCC_RTC__")
+#define __HIPCC_RTC__ 1
+#include_next <{}>
+#pragma pop_macro("__HIPCC_RTC__")
+"""
+_COMPLEX = """\
+#include <sstream>
+#pragma clang force_cuda_host_device begin
+#include_next <complex>
+#pragma clang force_cuda_host_device end
+"""
+
+
+def prelude(unit: Unit) -> str:
+    """Returns hiprtc's header as hipcc would have it, followed by the host's part."""
+    switch = "HIP_ENABLE_WARP_SYNC_BUILTINS"  # A source defines it before it includes HIP.
+    is_switched_on = unit.words(rf"(?m)^[ \t]*#[ \t]*define[ \t]+{switch}\b")
+    return "".join(
+        [
+            "#pragma clang system_header\n",
+            f"#define {switch}\n" * bool(is_switched_on),
+            *(f"#define {name} __ka_{name}\n" for name in _CLASHING),
+            _for_both_sides(hiprtc.builtin_header()),
+            *(f"\n#undef {name}" for name in (*_CLASHING, "__HIPCC_RTC__")),
+            f'\n{MANAGED}#include "{FOLDER / "for_hiprtc.h"}"\n',
+        ]
+    )
+
+
+def replacements(unit: Unit) -> dict[str, str]:
+    """Returns the headers that are searched before the system's and ROCm's own."""
+    names = (name for name in unit.header_names if re.fullmatch(r"hip/\w+\.h", name))
+    further = {n: _BESIDE_HIPRTCS.format(n) for n in names if not _FOR_THE_HOST.fullmatch(n)}
+    return further | dict.fromkeys(_BUILT_IN, "") | {"complex": _COMPLEX}
+
+
+def dispensable(unit: Unit) -> list[str]:
+    """Lists the headers of libraries that the unit includes, and that may be empty if missing."""
+    tested = unit.words(_ASKED_FOR)
+    names = filter(_FOR_THE_HOST.fullmatch, unit.header_names)
+    return [name for name in names if name not in tested and ".." not in name]
+
+
+def for_gcc(is_hip: bool) -> dict[str, str]:
+    """Returns the texts that g++ gets for HIP's headers if it lacks them, by their last names."""
+    return {Path(name).name: FOR_GCC for name in _BUILT_IN if is_hip or "/hip_" in name}
+
+
+@functools.cache
+def compilers_own() -> list[str]:
+    """Finds gcc's folder with <stddef.h>. Unless ROCm has clang's, hiprtc needs that."""
+    if (compiler := shutil.which("g++")) is None:
+        return []
+    return [toolkit.run([compiler, "-print-file-name=include"], Path("/"))[1].strip()]
+
+
+@functools.cache
+def _for_both_sides(header: str) -> str:
+    """Lets host code make vectors, halves and a `dim3`. No layout depends on that."""
+
+    def widened(found: re.Match[str]) -> str:
+        return found[0].replace("__attribute__((device))", "__attribute__((host, device))")
+
+    header = header.replace(_DEVICE_ONLY, f"{_DEVICE_ONLY} __host__")
+    return _VALUE_TYPES.sub(widened, header, count=1)
