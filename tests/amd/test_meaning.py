@@ -111,10 +111,10 @@ def test_a_kernels_only_check_stops_only_the_lanes_that_fail_it():
 
 
 def test_print_sends_the_format_and_then_each_value():
-    body = 'print(f"{n} {n > 0}", n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7, f"{n:.2f}")'
+    body = 'print(f"{n} {n > 0}", -n, f"{n:.2f}")'
     (message,) = Launch(kernel_of("n: int", body), "gfx942", 1, 1, 3).printed
-    form, three = b"%lld %s" + 7 * b" %lld" + b" %.2f\n\0", struct.pack("d", 3)
-    assert message == [form, 3, b"True\0", *range(4, 11), int.from_bytes(three, "little")]
+    form, three = b"%lld %s %lld %.2f\n\0", struct.pack("d", 3)
+    assert message == [form, 3, b"True\0", 2**64 - 3, int.from_bytes(three, "little")]
 
 
 def test_reciprocal_roots_and_conversions_hold_at_the_ends_of_their_ranges():

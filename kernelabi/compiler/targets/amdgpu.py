@@ -31,7 +31,6 @@ _REGISTERS = {"thread_idx": "workitem", "block_idx": "workgroup"}
 _HIDDEN = {"grid_dim": ("i32", 4, 0), "block_dim": ("i16", 2, 12)}
 _MAX_BLOCK, _MAX_GRID = 1024, 2**31 - 1
 _LIBRARY_CALL = re.compile(r"^declare \S+ @(__oc[mk]l_\w+)", re.MULTILINE)
-_PRINTED_AT_ONCE = 7
 _NAPS, _LONGEST_NAP = 64, 127  # A nap is counted in units of 64 cycles.
 _OUTCOMES = {"any": "icmp ne", "all": "icmp eq"}
 
@@ -129,18 +128,13 @@ class Amdgpu:
 
     def printf(self, out: FunctionWriter, form: Value, fields: Sequence[Value]) -> Value:
         """Send the host one message, as HIP's `printf` does: each text whole, and other values."""
-        message, pending = out.external("i64", "__ockl_printf_begin", i64(0)), [form, *fields]
-        while pending:
-            if pending[0].type == "ptr":
-                text = pending.pop(0)
-                kind, parts = "string_n", [text, _size_of_text(out, text)]
-            else:
-                words: list[Value] = []
-                while pending and pending[0].type != "ptr" and len(words) < _PRINTED_AT_ONCE:
-                    words.append(out.cast("bitcast", pending.pop(0), "i64"))
-                unused = [i64(0)] * (_PRINTED_AT_ONCE - len(words))
-                kind, parts = "args", [i32(len(words)), *words, *unused]
-            symbol, is_last = f"__ockl_printf_append_{kind}", i32(not pending)
+        message = out.external("i64", "__ockl_printf_begin", i64(0))
+        for number, field in enumerate([form, *fields]):
+            if field.type == "ptr":
+                kind, parts = "string_n", [field, _size_of_text(out, field)]
+            else:  # It takes a count, and has room for seven words.
+                kind, parts = "args", [i32(1), out.cast("bitcast", field, "i64"), *[i64(0)] * 6]
+            symbol, is_last = f"__ockl_printf_append_{kind}", i32(number == len(fields))
             message = out.external("i64", symbol, message, *parts, is_last)
         return message
 
