@@ -54,7 +54,7 @@ def test_votes_count_the_lanes_that_exist_and_that_the_mask_names(arch, width):
         i, w = ka.thread_idx.x, ka.warp
         thirds, odd = w.ballot(i % 3 == 0), w.ballot(i % 2 == 1, mask=0xFFFFFFFF)
         half = odd if i % 2 else ~odd
-        votes = w.all(i < 100), w.all(i < 40), w.any(i == 40), w.all(i % 2 == 1, half)
+        votes = w.all(i < 100), w.all(i < 40, 2**64 - 1), w.any(i == 40), w.all(i % 2 == 1, half)
         for k, vote in enumerate(votes):
             out[6 * i + k] = u64(vote)
         out[6 * i + 4], out[6 * i + 5] = thirds, w.ballot(i % 3 == 0, half)

@@ -108,15 +108,14 @@ def _is_aligned(place: tree.Expression, align: int) -> bool:
 
 
 def _mask(scope: FunctionScope, mask: Operand) -> tree.Expression:
-    lanes, given = _lanes(scope), operands.number_type(mask)
-    if operands.known(mask) in (warp.ALL_LANES, lanes.range[-1]):
-        return tree.ConstantValue(lanes, lanes.range[-1])
-    if lanes == U64 and given and given.size < 8 and operands.known(mask) is None:
+    lanes, given, known = _lanes(scope), operands.number_type(mask), operands.known(mask)
+    if isinstance(known, int) and int(known) in U64.range:
+        return tree.ConstantValue(lanes, lanes.wrap(-1 if known == warp.ALL_LANES else known))
+    bits = conversions.integer(scope, mask, "A mask")
+    if lanes == U64 and given and given.size < 8 and known is None:
         problem = f"A warp has 64 lanes on this GPU, and a `{given}` cannot name them all."
         raise Mistake(problem, "Use what `ka.warp.ballot` returns, or a `u64`.")
-    wide = operands.is_integer(mask) and lanes == U64  # A literal may not fit in an i64.
-    whole = conversions.cast(scope, mask, U64) if wide else mask
-    return conversions.as_number(scope, conversions.integer(scope, whole, "A mask"), lanes)
+    return conversions.as_number(scope, bits, lanes)
 
 
 def _lanes(scope: FunctionScope) -> types.NumberType:
