@@ -84,6 +84,7 @@ def exports(source: cxx.Source, functions: Sequence[Any]) -> CheckedModule:
                 f"`link` takes functions with `@ka.function(export=True)`, not {function!r}."
             )
     unit = compile_exports(functions)
+    _require_linkable(unit, Target.named(source.arch))
     for compiled in unit.functions[: len(set(functions))]:
         declared = cxx.prototype(source, compiled.name)
         if declared.symbol != compiled.name:
@@ -99,7 +100,18 @@ def linked(build: cxx.CompiledUnit, unit: CheckedModule | None) -> str | Binary:
     """Returns what a module loads: its C++, with the Python functions that it calls."""
     if unit is None:
         return image_code(build.runnable(), build.source.path or "The module")
+    _require_linkable(unit, build.code.target)
     return with_exports(build.ptx, unit)
+
+
+def _require_linkable(unit: CheckedModule, target: Target) -> None:
+    from kernelabi.compiler.parse import Mistake
+    from kernelabi.compiler.targets import backend_for
+
+    if not backend_for(target).links_cxx:
+        first = unit.functions[0]
+        problem = f"`link=` exports `{first.name}` to C++, which cannot be done for {target}."
+        raise first.source.error(Mistake(problem, "Write it in C++, or the kernel in Python."))
 
 
 def with_exports(ptx: str, unit: CheckedModule | None) -> str:
