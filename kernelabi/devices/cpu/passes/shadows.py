@@ -99,7 +99,9 @@ class _Shadows:
         self._returned = {each.number for each in function.results}
         sources = [each for op in function.ops() if _is_source(op) for each in op.results]
         sources += [*function.parameters, *function.results]
-        exact = self._reach(sources, _is_bitwise)
+        # A selection passes on only the shadow that it picks, also of values that were computed.
+        selections = (op for op in function.ops() if op.opcode == "selp" and _is_bitwise(op))
+        exact = self._reach([*sources, *(op.results[0] for op in selections)], _is_bitwise)
         self._shadows = {
             number: fresh(each.bits if number in exact else 1)
             for number, each in self._reach(sources, lambda op: not _is_source(op)).items()
