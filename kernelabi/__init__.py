@@ -150,7 +150,6 @@ _EXPORTS = {
         "threadfence",
         "warp_size",
     ],
-    "lang.math": [],
     "lang.typesystem.parameters": [
         "ConstExpr",
         "MutPtr",
@@ -176,6 +175,8 @@ _EXPORTS = {
         "Integer",
         "Number",
         "bf16",
+        "c64",
+        "c128",
         "f16",
         "f32",
         "f64",
@@ -190,7 +191,6 @@ _EXPORTS = {
     ],
     "lang.structs": ["Struct", "Union"],
     "lang.vectors": ["Vec2", "Vec3", "Vec4"],
-    "lang.warp": [],
     "runtime.memory.arrays": ["DeviceArray", "to_device", "view"],
     "runtime.memory.creation": ["empty", "empty_like", "full", "zeros", "zeros_like"],
     "runtime.memory.textures": ["Surface", "Texture"],
@@ -203,6 +203,12 @@ _EXPORTS = {
     "runtime.modules.python_kernel": ["kernel"],
     "runtime.streams": ["Event", "Graph", "Stream"],
     "runtime.timing": ["timer"],
+    "stdlib.block": [],
+    "stdlib.math": [],
+    "stdlib.matrices": ["Mat2", "Mat3", "Mat4"],
+    "stdlib.quaternions": ["Quat"],
+    "stdlib.random": [],
+    "stdlib.warp": [],
 }
 _MODULE_OF = {
     name: module

@@ -208,6 +208,21 @@ class ConstExprKind(Kind, stored_name="ConstExpr"):
 
 
 @dataclass(frozen=True)
+class FunctionKind(Kind, stored_name="Callable"):
+    """The `@function` that the kernel was compiled for, by its name. It has no `.param`."""
+
+    declared: str  # Its annotation, such as `Callable[[f32], f32]`.
+    function: str
+
+    def __str__(self) -> str:
+        return f"ConstExpr[{self.declared}]"
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
 class DataclassKind(Kind, stored_name="Bundle"):
     """A dataclass, whose members are passed one by one."""
 

@@ -20,7 +20,6 @@ from kernelabi.artifact import Artifact
 from kernelabi.compiler import emit, targets, tree
 from kernelabi.compiler.check.builtins import index_space
 from kernelabi.compiler.check.program import Checker
-from kernelabi.compiler.check.scope import Bindings
 from kernelabi.compiler.lower import datalayout
 from kernelabi.compiler.lower.module import ModuleBuilder, ascii_name
 from kernelabi.compiler.lower.program import lower
@@ -30,6 +29,7 @@ from kernelabi.compiler.targets.protocol import Backend, LoweredModule
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import DeviceFunction, Extern, ExternLibrary
 from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem.generics import Bindings
 from kernelabi.lang.typesystem.types import Type
 from kernelabi.lang.variables import ADDRESS_SUFFIX, MAX_BYTES
 from kernelabi.target import Target

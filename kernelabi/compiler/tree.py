@@ -28,6 +28,8 @@ class LocalVariable:
     is_written: bool = False  # A struct parameter that is never written needs no copy.
     shape: tuple[int, ...] | None = None  # Set if it only ever holds one array of constant shape.
     bits: int | None = None  # Set if it only ever holds one integer, which this many bits can hold.
+    is_reference: bool = False  # A parameter that `mutates` names is the caller's own struct.
+    is_lent: bool = False  # A call may write to it in the middle of an expression.
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +153,12 @@ class FunctionCall(Expression):
     arguments: tuple[Expression, ...]  # They are evaluated in the order of the parameters.
     line: int
 
+    @property
+    def lent(self) -> list[Expression]:
+        """The places that the callee may write to."""
+        pairs = zip(self.callee.parameters, self.arguments, strict=True)
+        return [argument for parameter, argument in pairs if parameter.is_reference]
+
 
 @dataclass(frozen=True, eq=False)
 class Statement:
@@ -239,9 +247,11 @@ class FunctionInstance:
     is_exported: bool = False
     extern: Extern | None = None
     trail: str = ""  # For errors, this says where it was first called.
+    # The errors of a library function point at the user's call that first led to it.
+    origin: tuple[FunctionInstance, ast.AST | None] | None = None
     # For errors from `flow`, these have the syntax of each write to a variable that could be lost,
     # and of each struct that a loop assigns.
-    targets: dict[Expression, ast.expr] = field(default_factory=dict)
+    targets: dict[Expression, ast.AST] = field(default_factory=dict)
     loop_targets: dict[Expression, ast.expr] = field(default_factory=dict)
     references: set[Expression] = field(default_factory=set)  # The targets that get an address.
     unchecked: set[str] = field(default_factory=set)  # The names in branches that are skipped.
@@ -252,6 +262,10 @@ class FunctionInstance:
     @property
     def name(self) -> str:
         return self.source.definition.name
+
+    @property
+    def is_library(self) -> bool:
+        return self.source.definition.is_library
 
     @property
     def c_symbol(self) -> str | None:
@@ -288,7 +302,8 @@ def is_place(owner: Expression) -> bool:
 def is_read_only(owner: Expression, function: FunctionInstance) -> bool:
     """Whether it is read-only memory, or a function's parameter, whose fields may not change."""
     if isinstance(owner, Local):
-        return owner.variable in function.parameters and not function.is_kernel
+        is_parameter = owner.variable in function.parameters
+        return is_parameter and not function.is_kernel and not owner.variable.is_reference
     return isinstance(owner, Element) and not types.is_mutable(owner.base.type)
 
 

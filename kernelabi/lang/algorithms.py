@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from kernelabi.lang.functions import function
 from kernelabi.lang.typesystem.scalars import Float, Integer
+from kernelabi.lang.vectors import by_element
 
 if TYPE_CHECKING:  # mypy knows no operators for a TypeVar with these bounds.
     N = int
@@ -18,6 +19,7 @@ else:
     F = TypeVar("F", bound=Float)
 
 
+@by_element
 @function
 def gcd(a: N, b: N) -> N:
     while b:
@@ -25,11 +27,13 @@ def gcd(a: N, b: N) -> N:
     return abs(a)
 
 
+@by_element
 @function
 def lcm(a: N, b: N) -> N:
     return abs(a // gcd(a, b) * b) if b else 0
 
 
+@by_element
 @function
 def isqrt(n: N) -> N:
     assert n >= 0, "isqrt takes no negative number"
@@ -39,12 +43,14 @@ def isqrt(n: N) -> N:
     return root
 
 
+@by_element
 @function
 def factorial(n: N) -> N:
     product: N = perm(n, n)
     return product
 
 
+@by_element
 @function
 def perm(n: N, k: N) -> N:
     assert n >= 0 and k >= 0, "factorial and perm take no negative number"
@@ -54,6 +60,7 @@ def perm(n: N, k: N) -> N:
     return product
 
 
+@by_element
 @function
 def comb(n: N, k: N) -> N:
     assert n >= 0 and k >= 0, "comb takes no negative number"

@@ -35,6 +35,8 @@ def read(type: Type, memory: Any, offset: int) -> Any:
             return FixedArray._over(type, memory, offset)
         case types.PointerType():
             return read(types.U64, memory, offset)
+        case types.ComplexType():
+            return np.frombuffer(memory, type.host, 1, offset)[0]
     if cls := class_of(type):
         return cls.from_buffer(memory, offset)
     return np.frombuffer(memory, typelayout.to_dtype(host_layout(type)), 1, offset)[0]
@@ -55,6 +57,8 @@ def pack(type: Type, value: object, name: str) -> bytes:
             if isinstance(value, ctypes.c_void_p | ctypes._Pointer):
                 return bytes(value)
             return pack(types.U64, getattr(value, "ptr", value) or 0, name)
+        case types.ComplexType() if (number := numbers.as_number(value)) is not None:
+            return bytes(type.host(number).tobytes())
         case types.ArrayType() | types.VectorType() if isinstance(value, _SEQUENCES):
             if len(value) != type.length:
                 raise ValueError(f"`{name}` takes {type.length} elements, not {len(value)}.")

@@ -7,6 +7,7 @@ a pickled kernel compiles where its file or notebook cell does not exist.
 from __future__ import annotations
 
 import builtins
+import inspect
 import re
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -16,9 +17,12 @@ import numpy as np
 
 from kernelabi.errors import CompileError
 from kernelabi.lang import sources
-from kernelabi.lang.typesystem import scopes
+from kernelabi.lang.typesystem import generics, scopes, types
+from kernelabi.lang.typesystem.annotations import SELF
+from kernelabi.lang.typesystem.types import Type
 
 _ANNOTATED = re.compile(r"(?::|->)(.*)")
+_LIBRARY = "kernelabi.lang.", "kernelabi.stdlib."
 _TYPE_LIKE = (type, ModuleType, typing.TypeVar, typing.NewType, np.dtype, int, np.integer)
 
 
@@ -39,10 +43,40 @@ class Definition(Mapping[str, object]):
         self.file = function.__code__.co_filename
         self.first_line = function.__code__.co_firstlineno
         self.lines, self.is_current = sources.text_of(function)
-        annotated = scopes.names_in(_ANNOTATED.findall("".join(self.lines)))
+        self.overloads = [scopes.annotations_of(each) for each in _overloads_of(function)]
+        overloaded = (annotation for each in self.overloads for annotation in each.values())
+        annotated = scopes.names_in([*_ANNOTATED.findall("".join(self.lines)), *overloaded])
         self._mentioned = annotated - set(function.__code__.co_varnames)
         enclosing = scopes.enclosing_locals(function.__qualname__, self._mentioned)
         self._saved = self._for_types(enclosing) | scopes.type_parameters(function)
+
+    @property
+    def signature(self) -> inspect.Signature:
+        return scopes.signature_of(self.function)
+
+    @property
+    def owner(self) -> str | None:
+        """The name of the class in which a method is defined."""
+        *outer, _ = self.function.__qualname__.split(".")
+        return outer[-1] if outer and outer[-1] != "<locals>" else None
+
+    @property
+    def is_library(self) -> bool:
+        """Whether it is one of kernelabi's own, whose errors and faults name the caller's line."""
+        return str(self.function.__module__).startswith(_LIBRARY)
+
+    def for_receiver(self, receiver: Type | None) -> tuple[scopes.Scope, generics.Bindings]:
+        """Return the names that a method's annotations see, and the TypeVars that it inherits."""
+        cls = types.user_class(receiver)
+        if not receiver or not cls or not self.owner:
+            return self, {}
+        # A class has no name yet while its methods are defined.
+        names = {
+            base.__name__: base
+            for base in cls.__mro__
+            if base is cls or base.__name__ == self.owner
+        }
+        return scopes.chain(names, self), {**generics.inherited(cls, self.owner), SELF: receiver}
 
     def _for_types(self, names: Mapping[str, object]) -> dict[str, object]:
         """Keep the names that an annotation may need. Others might be huge or not picklable."""
@@ -50,7 +84,7 @@ class Definition(Mapping[str, object]):
         return {
             name: value
             for name, value in found
-            if isinstance(value, _TYPE_LIKE) or typing.get_origin(value)
+            if isinstance(value, _TYPE_LIKE) or typing.get_origin(value) or value is typing.Self
         }
 
     def __getitem__(self, name: str) -> object:
@@ -80,3 +114,9 @@ class Definition(Mapping[str, object]):
     def __getstate__(self) -> dict[str, object]:
         """Add the globals of annotations, since cloudpickle saves only those the code reads."""
         return vars(self) | {"_saved": self._for_types(self.function.__globals__) | self._saved}
+
+
+def _overloads_of(function: FunctionType) -> list[Callable[..., object]]:
+    """`typing` also remembers those of an earlier cell or file that defined the same name."""
+    file = function.__code__.co_filename
+    return [each for each in typing.get_overloads(function) if each.__code__.co_filename == file]

@@ -9,17 +9,18 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import ctypes
-from collections.abc import Callable, Mapping, MutableSequence
+import functools
+from collections.abc import Callable, Collection, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 import typelayout
 from kernelabi.lang import cells
 from kernelabi.lang.definitions import Definition
-from kernelabi.lang.typesystem import generics, scopes, types
-from kernelabi.lang.typesystem.annotations import substitute, type_of
+from kernelabi.lang.typesystem import generics, overloads, scopes, types
+from kernelabi.lang.typesystem.annotations import element_of, substitute, type_of
 from kernelabi.lang.typesystem.layouts import host_layout
 from kernelabi.lang.typesystem.types import AnnotationError, Type
 
@@ -42,21 +43,23 @@ class _Reference:
         self.elements[0] = value
 
 
-def converting(definition: Definition) -> Callable[..., object]:
+def converting(definition: Definition, mutates: Collection[str]) -> Callable[..., object]:
     """Wrap a function, so that its arguments and its result are converted."""
-    function, declared = definition.function, {}
-    signature = scopes.signature_of(function)
-    sized = set()  # These say `i64` or `f64`, and so get numpy's numbers rather than Python's.
-    for name, annotation in scopes.annotations_of(function).items():
-        with contextlib.suppress(AnnotationError):  # Only the compiler reports these.
-            declared[name] = type_of(annotation, definition)
-            if scopes.evaluate(annotation, definition) in (np.int64, np.float64):
-                sized.add(name)
+    signature = definition.signature
+    starred = next((n for n, p in signature.parameters.items() if p.kind is p.VAR_POSITIONAL), None)
+    declare = functools.cache(functools.partial(_declare, definition))
 
     def call(*args: object, **kwargs: object) -> object:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        bindings = _deduce(declared, bound.arguments)
+        given = dict(bound.arguments)
+        choices, sized, inherited = declare(
+            _class_of(args[0]) if definition.owner and args else None
+        )
+        declared = {name: each[0] for name, each in choices[0].items()}
+        if starred or not overloads.is_plain(choices):
+            declared = _choose(definition.name, choices, given, starred)
+        bindings = {**inherited, **_deduce(declared, given)}
 
         def converted(name: str, value: object) -> object:
             type = substitute(declared[name], bindings) if name in declared else None
@@ -64,55 +67,144 @@ def converting(definition: Definition) -> Callable[..., object]:
             is_sized = name in sized or (is_generic and isinstance(value, np.generic))
             if is_sized and isinstance(type, types.NumberType):
                 return _number(value, type, name)
-            return _convert(value, type, name)
+            is_shared = name in mutates and not isinstance(value, np.void)
+            return value if is_shared else _convert(value, type, name)
 
-        for name, value in bound.arguments.items():
+        for name, value in given.items():
             bound.arguments[name] = converted(name, value)
         outer = _bindings.set(bindings)
         try:
             with np.errstate(over="ignore"):  # Integers may wrap on purpose, as in a hash.
-                result = function(*bound.args, **bound.kwargs)
+                result = definition.function(*bound.args, **bound.kwargs)
         finally:
             _bindings.reset(outer)
+        for name in mutates:
+            _write_back(given[name], bound.arguments[name])
         return converted("return", result)
 
     return call
 
 
+class _Annotated(NamedTuple):
+    overloads: list[overloads.Overload]
+    sized: set[str]  # These say `i64` or `f64`, and so get numpy's numbers rather than Python's.
+    inherited: generics.Bindings
+
+
+def _declare(definition: Definition, cls: type | None) -> _Annotated:
+    """Read a function's annotations, for a receiver of class `cls` if it is a method."""
+    scope, inherited = definition.for_receiver(type_of(cls) if cls else None)
+    declared = _Annotated([], set(), inherited)
+    for written in definition.overloads or [scopes.annotations_of(definition.function)]:
+        overload = {}
+        for name, annotation in written.items():
+            with contextlib.suppress(AnnotationError):  # Only the compiler reports these.
+                choices = overloads.alternatives(annotation, scope)
+                overload[name] = [substitute(each, inherited) for each in choices]
+                if scopes.evaluate(annotation, scope) in (np.int64, np.float64):
+                    declared.sized.add(name)
+        declared.overloads.append(overload)
+    return declared
+
+
+def _choose(
+    function: str,
+    choices: Sequence[overloads.Overload],
+    given: Mapping[str, object],
+    starred: str | None,
+) -> dict[str, Type]:
+    """The host converts any number, so failing a fit by type, numbers are taken by value."""
+    with contextlib.suppress(AnnotationError):
+        by_type = {name: _describe(value) for name, value in given.items()}
+        return overloads.choose(function, choices, by_type, starred)
+    by_value = {name: _describe(_plain(value)) for name, value in given.items()}
+    return overloads.choose(function, choices, by_value, starred)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple | list):
+        return tuple(map(_plain, value))
+    if isinstance(value, np.ndarray) and value.shape in ((2,), (3,), (4,)):  # It may be a vector.
+        return value.tolist()
+    return value.item() if isinstance(value, np.number) else value
+
+
+def _class_of(receiver: object) -> type | None:
+    cls = receiver if isinstance(receiver, type) else type(receiver)
+    return cls if issubclass(cls, _RECORDS) else None
+
+
+def _write_back(record: object, changed: Any) -> None:
+    """A numpy record is a view of its array, but ctypes cannot share its memory."""
+    if isinstance(record, np.void) and isinstance(changed, _RECORDS):
+        new = np.frombuffer(bytes(changed), record.dtype)[0]
+        for name in record.dtype.names or ():
+            record[name] = new[name]
+
+
+def callable_type(function: object) -> types.CallableType | None:
+    """Return the type of a `@function` that is passed to another, if it declares just one."""
+    definition = getattr(function, "definition", None)
+    if not isinstance(definition, Definition):
+        return None
+    choices = _declare(definition, None).overloads
+    names = list(definition.signature.parameters)
+    if not overloads.is_plain(choices) or not set(names) <= set(choices[0]):
+        return None
+    (result,) = choices[0].get("return", [types.NONE])
+    return types.CallableType(tuple(choices[0][name][0] for name in names), result)
+
+
 def present_type(annotation: object) -> Type:
     """Resolve an annotation, using the TypeVars that the running `@function` has decided."""
     type = substitute(type_of(annotation), _bindings.get({}))
-    if isinstance(type, types.GenericType):
-        raise TypeError(f"No argument decides `{type}`. Pass a number or an array for it.")
+    for generic in generics.within(type):
+        raise TypeError(f"No argument decides `{generic}`. Pass a number or an array for it.")
     return type
 
 
 def _deduce(declared: Mapping[str, Type], arguments: Mapping[str, object]) -> dict[TypeVar, Type]:
-    """Decide the TypeVars that stand for numbers, which are all that the host converts."""
     found: dict[TypeVar, tuple[list[Type], list[Type | float]]] = {}
     pending = [(declared.get(name), value) for name, value in arguments.items()]
+    pending.sort(key=lambda pair: isinstance(pair[0], types.CallableType))  # Arrays decide first.
     for type, value in pending:
+        if not generics.within(type):
+            continue
         if isinstance(type, types.TupleType) and isinstance(value, tuple):
             pending += zip(type.items, value, strict=False)
-        elif isinstance(type, types.DataclassType):
+            continue
+        if isinstance(type, types.DataclassType):
             pending += [(m.type, getattr(value, m.name, None)) for m in type.members]
-        elif (within := generics.within(type)) and (evidence := _evidence(value)) is not None:
-            elements, values = found.setdefault(within[0].variable, ([], []))
-            if isinstance(evidence, Type) and not isinstance(value, np.generic | bool):
-                elements.append(evidence)
-            else:
-                values.append(evidence)
+            continue
+        actual = callable_type(value) or _describe(value)
+        element = type.element if isinstance(type, types.Memory | types.ConstExprType) else type
+        is_array = isinstance(actual, types.SliceType)
+        actual = actual.element if isinstance(actual, types.SliceType) else actual
+        if isinstance(element, types.GenericType) and not is_array:
+            if isinstance(actual, Type | int | float | complex):
+                evidence = types.C128 if isinstance(actual, complex) else actual
+                found.setdefault(element.variable, ([], []))[1].append(evidence)
+        elif isinstance(actual, Type):
+            for variable, part in generics.pair(element, actual):
+                found.setdefault(variable, ([], []))[0].append(part)
     return {each: generics.decide(each.__bound__, *given) for each, given in found.items()}
 
 
-def _evidence(value: object) -> Type | float | None:
-    """Return a Python number itself, or else the number type of a scalar, vector or array."""
-    if type(value) is int or type(value) is float:
-        return value
+def _describe(value: Any) -> overloads.Given:
+    if type(value) in (int, float, complex):
+        return cast("complex", value)
+    if isinstance(value, tuple | list):
+        return tuple(map(_describe, value))
     with contextlib.suppress(AnnotationError):
-        own = type_of(getattr(value, "dtype", type(value)))
-        number = own.element if isinstance(own, types.VectorType) else own
-        return number if isinstance(number, types.NumberType) else None
+        if isinstance(value, np.ndarray) and value.ndim:
+            return types.SliceType(element_of(value.dtype), value.flags.writeable, value.ndim)
+        if isinstance(value, cells.FixedArray):
+            return value._type
+        return (
+            element_of(value.dtype)
+            if isinstance(value, np.ndarray | np.generic)
+            else type_of(type(value))
+        )
     return None
 
 
@@ -122,6 +214,13 @@ def _convert(value: object, type: Type | None, name: str) -> Any:
             return _number(value, type, name)
         case types.F64 if isinstance(value, int):
             return float(value)
+        case types.ComplexType() if isinstance(value, int | float | complex | np.number):
+            return type.host(value)
+        case types.VectorType(element=types.NumberType()) if isinstance(value, tuple | list) or (
+            isinstance(value, np.ndarray) and value.ndim == 1
+        ):
+            cls = cells.class_of(type)
+            return cls.from_buffer_copy(cells.pack(type, value, name)) if cls else value
         case types.TupleType() if isinstance(value, tuple) and len(value) == len(type.items):
             return tuple(_convert(*pair, name) for pair in zip(value, type.items, strict=True))
         case types.StringType() if isinstance(value, str):

@@ -14,11 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kernelabi.lang.algorithms import comb, factorial, gcd, isclose, isqrt, lcm, perm
-from kernelabi.lang.vectors import Vec
+from kernelabi.lang.vectors import Vec, each_element
 
 Scalar = float | np.number
 Function = Callable[..., Scalar | tuple[Scalar, ...]]
 Whole = TypeVar("Whole", int, np.integer)
+
+ON_COMPLEX = "exp", "log", "sqrt"
+NOT_BY_ELEMENT = "frexp", "isfinite", "isinf", "isnan", "modf"  # No vector holds their results.
 
 __all__ = ["e", "inf", "nan", "pi", "tau"]
 __all__ += ["comb", "factorial", "gcd", "isclose", "isqrt", "lcm", "perm"]
@@ -28,6 +31,8 @@ def _keeping_type(name: str, compute: Function) -> Function:
     """Compute in f64, and round to the type of the first numpy float among the arguments."""
 
     def function(*arguments: Scalar) -> Scalar | tuple[Scalar, ...]:
+        if any(isinstance(a, complex | np.complexfloating) for a in arguments):
+            return _of_complex(name, *arguments)
         floats = (type(a) for a in arguments if isinstance(a, np.generic) and a.dtype.kind in "fV")
         result_type: Callable[[float], object] = next(floats, float)
 
@@ -39,7 +44,15 @@ def _keeping_type(name: str, compute: Function) -> Function:
             return tuple(map(typed, result)) if isinstance(result, tuple) else typed(result)
 
     function.__name__ = function.__qualname__ = name
-    return function
+    return function if name in NOT_BY_ELEMENT else each_element(function)
+
+
+def _of_complex(name: str, *arguments: Any) -> Scalar:
+    if name not in ON_COMPLEX or len(arguments) != 1:
+        raise TypeError(f"`{name}` takes real numbers. Pass `.real` or `.imag`.")
+    with np.errstate(all="ignore"):
+        result: Scalar = type(arguments[0])(vars(np)[name](np.complex128(arguments[0])))
+    return result
 
 
 def _widened(number: Scalar) -> Scalar:
@@ -97,17 +110,20 @@ globals().update({name: _keeping_type(name, compute) for name, compute in _IN_F6
 __all__ += [*_IN_F64]
 
 
+@each_element
 def nextafter(x: Scalar, y: Scalar) -> Scalar:
     result: np.floating = np.nextafter(x, y)
     result = type(result)(y) if x == y else result  # As in C, two zeros give the second one's sign.
     return result if isinstance(x, np.generic) or isinstance(y, np.generic) else float(result)
 
 
+@each_element
 def popcount(x: Whole) -> Whole:
     """The number of bits that are set, in two's complement."""
     return type(x)(_unsigned(x).bit_count())
 
 
+@each_element
 def clz(x: Whole) -> Whole:
     """The number of zeros above the highest bit that is set."""
     return type(x)(_bits(x) - _unsigned(x).bit_length())

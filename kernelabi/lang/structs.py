@@ -7,17 +7,18 @@ then puts its own descriptors in place of ctypes', which would silently wrap an 
 
 from __future__ import annotations
 
+import copyreg
 import ctypes
 import dataclasses
 import difflib
 import sys
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from kernelabi.lang import cells
-from kernelabi.lang.typesystem import scopes, types
+from kernelabi.lang import cells, templates
+from kernelabi.lang.typesystem import generics, scopes, types
 from kernelabi.lang.typesystem.annotations import scope_of, stored, type_of
 from kernelabi.lang.typesystem.layouts import host_layout
 from kernelabi.lang.typesystem.types import AnnotationError, Member, RecordType
@@ -88,17 +89,21 @@ class _Declared(_Metaclass):
         cls, name: str, bases: _Bases, namespace: _Names, align: int = 1, pack: int | None = None
     ) -> None:
         super().__init__(name, bases, namespace)
+        is_instance = "_origin_" in namespace
+        inherited = None if is_instance or _record_of(cls) else templates.inherited_fields(cls)
         if members := _members_of(cls):
-            if any(hasattr(base, "_fields_") for base in bases):
+            if inherited or any(hasattr(base, "_fields_") for base in bases):
                 raise TypeError(f"`{name}` cannot add fields to a base. Make the base a field.")
             for option, value in (("align", align), ("pack", 1 if pack is None else pack)):
                 if not isinstance(value, int) or not 0 < value <= MAX_ALIGN or value & (value - 1):
                     message = f"`{option}` is a power of two up to {MAX_ALIGN}, not {value}."
                     raise ValueError(message)
             is_union = issubclass(cls, ctypes.Union)
-            cls._fields_ = _Fields(RecordType(name, members, is_union, align, pack))
-        elif inherited := _record_of(cls):
-            cls.__typelayout__ = host_layout(inherited)
+            _declare(cls, RecordType(name, members, is_union, align, pack))
+        elif inherited:
+            _declare(cls, dataclasses.replace(inherited, name=name))
+        elif record := _record_of(cls):
+            cls.__typelayout__ = host_layout(record)
 
     def __setattr__(cls, name: str, value: object) -> None:
         if not isinstance(value, _Fields):
@@ -120,11 +125,16 @@ class _Declared(_Metaclass):
 
     @property
     def _kernel_type_(cls: Any) -> types.StoredType:
+        if templates.fields_of(cls):
+            problem = f"`{cls.__name__}` is generic, and needs its types."
+            raise AnnotationError(problem, f"Write one like `{templates.example(cls)}`.")
         if not (record := _record_of(cls)):
             problem = f"`{cls.__name__}` has no fields, or contains itself."
             raise AnnotationError(problem, "Annotate at least one.")
         vector: types.VectorType | None = cls._vector_
-        return vector or dataclasses.replace(record, cls=cls)
+        return vector or dataclasses.replace(
+            record, cls=cls, template=cls._origin_, arguments=cls._arguments_
+        )
 
 
 class _StructType(_Declared, type(ctypes.Structure)):  # type: ignore[misc]
@@ -133,6 +143,33 @@ class _StructType(_Declared, type(ctypes.Structure)):  # type: ignore[misc]
 
 class _UnionType(_Declared, type(ctypes.Union)):  # type: ignore[misc]
     pass
+
+
+copyreg.pickle(_StructType, templates.reduce_class)
+copyreg.pickle(_UnionType, templates.reduce_class)
+
+
+def _declare(cls: Any, record: RecordType) -> None:
+    """Give a class its fields, or make it a template if they mention TypeVars."""
+    used = {each.variable for member in record.members for each in generics.within(member.type)}
+    if not used:
+        cls._fields_ = _Fields(record)
+    elif unlisted := sorted(each.__name__ for each in used - {*getattr(cls, "__parameters__", ())}):
+        raise TypeError(
+            f"`{cls.__name__}` has fields of type `{unlisted[0]}`, which nothing decides. "
+            f"Derive it from `Generic[{', '.join(unlisted)}]` too."
+        )
+    else:
+        cls._template_ = record
+        cls.__class_getitem__ = classmethod(_subscript)  # `Generic` may be the first base.
+
+
+def _subscript(template: Any, arguments: object) -> object:
+    given = arguments if isinstance(arguments, tuple) else (arguments,)
+    if not templates.fields_of(template):
+        raise AnnotationError(f"`{template.__name__}` already has its types.")
+    record = templates.type_for(template, [type_of(each) for each in given])
+    return templates.Undecided(template, given) if generics.within(record) else record.cls
 
 
 def _record_of(cls: type) -> RecordType | None:
@@ -151,7 +188,8 @@ def _members_of(cls: type) -> tuple[Member, ...]:
             if name in vars(cls):
                 raise AnnotationError("A field has no default.", "Omitted fields are zero.")
             members.append(Member(name, stored(type_of(annotation, scope))))
-            host_layout(members[-1].type)
+            if not generics.within(members[-1].type):
+                host_layout(members[-1].type)
         except AnnotationError as error:
             raise TypeError(f"`{cls.__name__}` cannot have this `{name}`. {error}") from None
     return tuple(members)
@@ -162,6 +200,16 @@ class _Value:
 
     __slots__ = ()
     _vector_: ClassVar[types.VectorType | None] = None  # Only a vector's class sets this.
+    _origin_: ClassVar[types.Subscriptable | None] = None  # For `Pair[f32]`, this is `Pair`.
+    _arguments_: ClassVar[tuple[types.Type, ...]] = ()
+
+    @classmethod
+    def _type_for(
+        cls, arguments: Sequence[object], inner: Callable[[object], types.Type]
+    ) -> types.Type:
+        if not templates.fields_of(cls):  # Its fields do not depend on its TypeVars.
+            return inner(cls)
+        return templates.type_for(cls, [inner(each) for each in arguments])
 
     def __init__(self, /, *args: object, **kwargs: object) -> None:
         name, fields = type(self).__name__, _names(self)
@@ -224,7 +272,10 @@ def _no_field(value: object, name: str) -> str:
 
 
 class Struct(_Value, ctypes.Structure, metaclass=_StructType):  # type: ignore[metaclass]
-    """Annotated fields, laid out as CUDA C++ would. Takes `align=` and `pack=`."""
+    """Annotated fields, laid out as CUDA C++ would. Takes `align=` and `pack=`.
+
+    With `Generic[T]` as a second base, its fields may mention `T`.
+    """
 
 
 class Union(_Value, ctypes.Union, metaclass=_UnionType):  # type: ignore[metaclass]

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import GenericAlias
-from typing import ClassVar, Self, TypeVar, get_origin
+from typing import ClassVar, Self, TypeVar, cast, get_origin
 
 import numpy as np
 
 from kernelabi.abi import numbers
-from kernelabi.lang.host_calls import present_type
+from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.structs import Struct
+from kernelabi.lang.templates import Undecided
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.annotations import type_of
 from kernelabi.lang.typesystem.types import AnnotationError, Type
 
+F = TypeVar("F", bound=Callable[..., object])
 
-def _by_element(
+
+def _operator(
     operation: Callable[..., object], *, swapped: bool = False
 ) -> Callable[[Vec, object], Vec]:
     def apply(self: Vec, other: object) -> Vec:
@@ -47,16 +50,33 @@ def is_vector_class(value: object) -> bool:
     return isinstance(cls, type) and issubclass(cls, Vec)
 
 
-class _GenericVector(GenericAlias):
-    """`Vec3[T]`, which on the host is a class once the running function's arguments decide `T`."""
+def each_element(function: F) -> F:
+    """Let a host function of numbers also take vectors, and repeat its other arguments."""
 
-    def __call__(self, /, *args: object, **kwargs: object) -> Vec:
-        return vector_class(present_type(self))(*args, **kwargs)
+    @functools.wraps(function)
+    def apply(*arguments: object) -> object:
+        classes = list(dict.fromkeys(type(each) for each in arguments if isinstance(each, Vec)))
+        if len(classes) > 1:
+            raise TypeError(f"This mixes `{classes[0].__name__}` and `{classes[1].__name__}`.")
+        if not classes:
+            return function(*arguments)
+        columns = (each if isinstance(each, Vec) else itertools.repeat(each) for each in arguments)
+        return classes[0](*map(function, *columns))
 
-    def __getattribute__(self, name: str) -> object:
-        if name == "full":  # An alias would take this from `Vec3`, which has no element type.
-            return lambda value: vector_class(present_type(self)).full(value)
-        return super().__getattribute__(name)
+    return cast("F", apply)
+
+
+class ByElement(DeviceFunction):
+    """A `@function` of numbers that also works on each element of vectors."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        given = self.definition.signature.bind(*args, **kwargs)
+        return each_element(self._on_host)(*given.args)
+
+
+def by_element(function: F) -> F:
+    assert isinstance(function, DeviceFunction)
+    return cast("F", ByElement(function.definition))
 
 
 class Vec(Struct):
@@ -79,9 +99,9 @@ class Vec(Struct):
         """The vector with `value` in every element."""
         return cls(*[value] * cls._length_)
 
-    def __class_getitem__(cls, element: object) -> _GenericVector | type[Vec]:
+    def __class_getitem__(cls, element: object) -> Undecided | type[Vec]:
         if isinstance(element, TypeVar):
-            return _GenericVector(cls, element)
+            return Undecided(cls, element)
         return vector_class(cls._type_for([element], type_of))
 
     @classmethod
@@ -112,16 +132,21 @@ class Vec(Struct):
     def __pos__(self) -> Self:
         return type(self)(*self)
 
-    __add__ = __radd__ = _by_element(operator.add)
-    __mul__ = __rmul__ = _by_element(operator.mul)
-    __sub__ = _by_element(operator.sub)
-    __rsub__ = _by_element(operator.sub, swapped=True)
-    __truediv__ = _by_element(operator.truediv)
-    __rtruediv__ = _by_element(operator.truediv, swapped=True)
-    __floordiv__ = _by_element(operator.floordiv)
-    __rfloordiv__ = _by_element(operator.floordiv, swapped=True)
-    __mod__ = _by_element(operator.mod)
-    __rmod__ = _by_element(operator.mod, swapped=True)
+    def __abs__(self) -> Self:
+        return type(self)(*map(operator.abs, self))
+
+    __add__ = __radd__ = _operator(operator.add)
+    __mul__ = __rmul__ = _operator(operator.mul)
+    __sub__ = _operator(operator.sub)
+    __rsub__ = _operator(operator.sub, swapped=True)
+    __truediv__ = _operator(operator.truediv)
+    __rtruediv__ = _operator(operator.truediv, swapped=True)
+    __floordiv__ = _operator(operator.floordiv)
+    __rfloordiv__ = _operator(operator.floordiv, swapped=True)
+    __mod__ = _operator(operator.mod)
+    __rmod__ = _operator(operator.mod, swapped=True)
+    __pow__ = _operator(operator.pow)
+    __rpow__ = _operator(operator.pow, swapped=True)
 
 
 class Vec2(Vec):

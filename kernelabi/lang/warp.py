@@ -4,6 +4,8 @@
 
 from kernelabi.lang.intrinsics import T, device_only
 
+__all__ = ["all", "any", "ballot", "shuffle", "shuffle_down", "shuffle_up", "shuffle_xor", "sync"]
+
 ALL_LANES = 0xFFFFFFFF  # It also stands for all the lanes of a wider warp.
 
 

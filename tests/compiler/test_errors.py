@@ -50,7 +50,7 @@ BODIES = {
     "with x: pass": "`with`",
     "def inner(): pass": "inner functions",
     "if False: yield 1": "no generators",
-    "x[0] = 1j": "complex",
+    "x[0] = 1j": "`.real`",
     "x[0] = x[0] @ x[1]": "`@`",
     "a = f'{n}'": "cannot hold",
     "a = range(3)": "looped over",

@@ -17,6 +17,7 @@ from typing import TypeVar
 from kernelabi import ptx
 from kernelabi.abi.kinds import (
     BYTES,
+    FunctionKind,
     Kind,
     Parameter,
     PointerKind,
@@ -45,7 +46,7 @@ T = TypeVar("T")
 _Declaration = list[list[str | int]]
 
 # Version 2 adds references, `__restrict__` and the signatures of functions. Version 3 adds index
-# spaces, `ka.grid_sync` and `Slice1D`.
+# spaces, `ka.grid_sync`, `Slice1D` and functions as constants.
 VERSION = 3
 MAGIC = b"KABI"
 TABLE_PREFIX = "__kernelabi_table_"
@@ -233,8 +234,8 @@ def _read_variable(
 def _version_for(signature: Signature) -> int:
     """Choose the oldest version that can hold it, so that earlier releases load what they can."""
     limits, kinds = signature.limits, list(walk(signature.parameters))
-    has_stride = any(isinstance(kind, StridedSliceKind) for kind in kinds)
-    return 3 if limits.index_ndim or limits.cooperative or has_stride else _oldest_version(kinds)
+    has_new_kind = any(isinstance(kind, StridedSliceKind | FunctionKind) for kind in kinds)
+    return 3 if limits.index_ndim or limits.cooperative or has_new_kind else _oldest_version(kinds)
 
 
 def _oldest_version(kinds: Iterable[Kind]) -> int:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import inspect
 
 import numpy as np
 
@@ -46,6 +47,8 @@ def accept(kind: kinds.Kind, value: object, context: ArgumentContext) -> list[Sl
             return _slice(kinds.UTF8, _encoded(value, context), context)
         case kinds.ConstExprKind():
             return _constant(kind, value, context)
+        case kinds.FunctionKind():
+            return _function(kind, value, context)
         case kinds.DataclassKind():
             return _members(kind, value, context)
         case kinds.UnverifiedKind():
@@ -156,6 +159,24 @@ def _constant(
         raise context.refusal(
             f"It is {value}, and this PTX was compiled for {compiled}.",
             Fix(f"Pass {compiled}, or build the kernel for {value}."),
+        )
+    return []
+
+
+def function_name(value: object, context: ArgumentContext) -> str:
+    """Return the name of a `@function`, and refuse anything else."""
+    if isinstance(name := getattr(value, "_kernel_function_", None), str):
+        return name
+    fix = Fix("Define it with `def`, annotate it, and decorate it with `@ka.function`.")
+    found = "a plain Python function" if inspect.isroutine(value) else describe(value)
+    raise context.refusal(f"It is {found}, and the kernel takes a `@ka.function`.", fix)
+
+
+def _function(kind: kinds.FunctionKind, value: object, context: ArgumentContext) -> list[SlotValue]:
+    if (name := function_name(value, context)) != kind.function:
+        raise context.refusal(
+            f"It is `{name}`, and this code was compiled for `{kind.function}`.",
+            Fix(f"Pass `{kind.function}`, or build the kernel for `{name}`."),
         )
     return []
 

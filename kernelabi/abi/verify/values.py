@@ -52,9 +52,13 @@ def convert(value: object, device: Layout, context: ArgumentContext) -> bytes | 
     if isinstance(device, Scalar | Enum):
         number = _number(value, device, context)
         return None if number is None else scalars.pack(number, device, context)
-    if isinstance(value, complex | np.complexfloating) and device.size in (8, 16):
+    number = numbers.as_number(value)
+    is_complex = isinstance(number, complex) or (
+        isinstance(device, typelayout.Struct) and device.name in ("complex64", "complex128")
+    )
+    if is_complex and number is not None and device.size in (8, 16):
         pair = Scalar("complex", device.size, device.size // 2)
-        return verbatim(unpack(pair, scalars.pack(complex(value), pair, context)), device, context)
+        return verbatim(unpack(pair, scalars.pack(number, pair, context)), device, context)
     return None
 
 

@@ -24,7 +24,7 @@ _PART = re.compile(r"(extract|insert)value {[^{}]*} (\S+), (?:\w+ (.*), )?(\d+)"
 CHECK = re.compile(
     rf'  call void @"{re.escape(symbols.REQUIRE)}"\(i1 ({OPERAND})'
     + "".join(f", {type} ({OPERAND})" for type in symbols.FAULT.values())
-    + r"\)(, !dbg !\d+)"
+    + r"\)((?:, !dbg !\d+)?)"
 )
 
 

@@ -3,8 +3,9 @@
 program, signatures           whole functions, and those that they call
 statements, ranges            control flow and loops
 assignments, inference        variables, and the types of those that start as literals
-expressions, access, calls    operators, attributes and subscripts, functions and constructors
-builtins/                     the functions that the compiler recognises
+expressions, access, writing  operators, attributes and subscripts, and what may be written
+calls, deduction              functions, and the types that their arguments decide
+builtins/                     constructors, complex numbers and the functions that are recognised
 numbers, conversions          the type rules
 scope, operands               the state and the values that all of these share
 """

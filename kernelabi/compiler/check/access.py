@@ -1,4 +1,4 @@
-"""Checks attributes and subscripts, and whether the place that they name may be written."""
+"""Checks attributes and subscripts."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 from collections.abc import Iterable, Sequence
+from types import MethodType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from kernelabi.compiler.check import calls, conversions, numbers, operands
 from kernelabi.compiler.check.operands import CompileTimeValue, Items, MethodRef, Operand, describe
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang import intrinsics, vectors
+from kernelabi.lang import cells, intrinsics, templates, vectors
+from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.layouts import declared_layout
 from kernelabi.lang.typesystem.types import I64
@@ -31,7 +33,7 @@ class Colon(NamedTuple):
 
 def attribute(scope: FunctionScope, base: Operand, name: str) -> Operand:
     if isinstance(base, CompileTimeValue):
-        return _of_python_object(base, name)
+        return _of_python_object(scope, base, name)
     if not isinstance(base, tree.Expression):
         raise _no_attribute(base, name, ())
     type = base.type
@@ -50,9 +52,11 @@ def attribute(scope: FunctionScope, base: Operand, name: str) -> Operand:
     if (cls := types.user_class(type)) and hasattr(cls, name):
         match found := inspect.getattr_static(cls, name, None):
             case property():
-                return calls.call(scope, CompileTimeValue(found.fget), calls.Arguments([base]))
+                return calls.call(scope, CompileTimeValue(found.fget), operands.Arguments([base]))
             case staticmethod():
                 return CompileTimeValue(found.__func__)
+            case classmethod():
+                return MethodRef(found.__func__, CompileTimeValue(cls))
         if callable(found):
             return MethodRef(found, base)
         return operands.capture(getattr(cls, name), name)
@@ -69,9 +73,11 @@ def _member(base: tree.Expression, member: types.Member, position: int) -> tree.
     return tree.MemberAccess(member.type, base, position)
 
 
-def _of_python_object(base: CompileTimeValue, name: str) -> Operand:
+def _of_python_object(scope: FunctionScope, base: CompileTimeValue, name: str) -> Operand:
     if name == "full" and vectors.is_vector_class(base.value):
-        return CompileTimeValue(calls.Full(base.value))
+        return CompileTimeValue(operands.Full(base.value))
+    if isinstance(base.value, templates.Undecided):
+        base = CompileTimeValue(cells.class_of(scope.type_of(base.value)))
     if isinstance(base.value, intrinsics.Position):
         if name not in ("x", "y", "z"):
             raise _no_attribute(base, name, "xyz")
@@ -80,6 +86,12 @@ def _of_python_object(base: CompileTimeValue, name: str) -> Operand:
         value = getattr(base.value, name)
     except Exception:
         raise _no_attribute(base, name, dir(base.value)) from None
+    if (
+        isinstance(value, MethodType)
+        and isinstance(value.__self__, type)
+        and isinstance(value.__func__, DeviceFunction)
+    ):
+        return MethodRef(value.__func__, CompileTimeValue(value.__self__))
     return operands.capture(value, name)
 
 
@@ -129,6 +141,8 @@ def length(scope: FunctionScope, base: Operand, axis: int = 0) -> Operand:
             return conversions.once(scope, [base], lambda _: CompileTimeValue(len(items)))
         case tree.Expression(type=types.ArrayType(length=count) | types.VectorType(length=count)):
             return conversions.once(scope, [base], lambda _: CompileTimeValue(count))
+        case _ if method := calls.method(base, "__len__"):
+            return calls.call(scope, method, operands.Arguments([]))
     raise Mistake(f"There is no length for {describe(base)}.", "Pass a slice, which knows its own.")
 
 
@@ -143,6 +157,21 @@ def indices_in(index: Operand) -> Sequence[Operand]:
     return conversions.unpack(index).items
 
 
+def item_key(base: Operand, index: Operand) -> Operand:
+    """Refuse a constant index outside one of the library's matrices, as for a fixed array."""
+    getter = getattr(cls := types.user_class(operands.own_type(base)), "__getitem__", None)
+    is_matrix = isinstance(getter, DeviceFunction) and getter.definition.is_library
+    axes = index.items if isinstance(index, Items) else [index]
+    for axis, extent in zip(axes, getattr(cls, "shape", ()) if is_matrix else (), strict=False):
+        _require_within(axis, extent, operands.own_type(base))
+    return index
+
+
+def _require_within(index: Operand, count: int, type: types.Type | None) -> None:
+    if (position := operands.known(index)) is not None and not 0 <= position < count:
+        raise Mistake(f"Index {position} is outside a `{type}`.", f"Use 0 to {count - 1}.")
+
+
 def subscript(scope: FunctionScope, base: Operand, indices: Sequence[Operand | Colon]) -> Operand:
     if isinstance(base, CompileTimeValue):
         base = conversions.with_default_type(scope, base)
@@ -154,6 +183,8 @@ def subscript(scope: FunctionScope, base: Operand, indices: Sequence[Operand | C
             return _field(base, name)
     if isinstance(type, types.RecordType):
         fix = 'Write a literal, as in `row["mass"]`, or a name that always holds one.'
+        if type.cls:
+            fix += " For other indices, give it a `__getitem__` with `@ka.function`."
         raise Mistake(f"A field of `{type}` is chosen by a constant string.", fix)
     if isinstance(type, types.SliceType):
         assert isinstance(base, tree.Expression)
@@ -180,8 +211,8 @@ def subscript(scope: FunctionScope, base: Operand, indices: Sequence[Operand | C
         if not scope.function.options.unsafe:
             fix = "Use a slice, or declare the kernel with `@ka.kernel(unsafe=True)`."
             raise Mistake("Indexing a raw pointer cannot be checked for bounds.", fix)
-    elif (position := operands.known(index)) is not None and not 0 <= position < type.length:
-        raise Mistake(f"Index {position} is outside a `{type}`.", f"Use 0 to {type.length - 1}.")
+    else:
+        _require_within(index, type.length, type)
     if type.element is None:
         raise Mistake("A void pointer has no elements.", "Convert it: `ka.cast(p, ka.Ptr[f32])`.")
     return tree.Element(type.element, base, (index,), scope.line)
@@ -256,30 +287,3 @@ def _in_items(scope: FunctionScope, base: Items, index: tree.Expression) -> Oper
         return tree.Element(items[0].type, table, (index,), line)
 
     return numbers.in_one_type(scope, base.items, pick)
-
-
-def writable(scope: FunctionScope, place: Operand) -> tree.Expression:
-    """Refuse anything but a place in mutable memory, or a part of a local variable."""
-    if not isinstance(place, tree.MemberAccess | tree.Element):
-        fix = "Assign one element at a time." if isinstance(place, tree.View) else "Use a variable."
-        raise Mistake("This cannot be assigned to.", fix)
-    if isinstance(place.base.type, types.TupleType):
-        raise Mistake("A tuple cannot be changed.", "Build a new one, or use `ka.local`.")
-    is_read_only = tree.is_read_only(owner := tree.owner(place), scope.function)
-    match owner:
-        case tree.Element() if not is_read_only:
-            return place
-        case tree.Element(base=tree.ModuleArray(name=name)):
-            raise Mistake(f"`{name}` is a Constant, which kernels only read.", "Use `ka.Global`.")
-        case tree.Element(base=memory):
-            mutable = "MutSlice[u8]" if memory.type == types.TEXT else f"Mut{memory.type}"
-            raise Mistake(f"A `{memory.type}` is read-only.", f"Annotate it as `ka.{mutable}`.")
-        case tree.Local(variable=variable) if variable.name:
-            if is_read_only:
-                raise Mistake(
-                    f"`{variable.name}` is a function's parameter, so its fields are read-only.",
-                    "Build a new value and return it, or take a `ka.MutSlice` and an index.",
-                )
-            variable.is_written = True
-            return place
-    raise Mistake("This writes to a temporary copy.", "Assign the value to a variable first.")

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Sequence
 
 from kernelabi.compiler import magnitudes, tree
-from kernelabi.compiler.check import access, conversions, expressions, operands
-from kernelabi.compiler.check.builtins import output
+from kernelabi.compiler.check import access, calls, conversions, expressions, operands, writing
+from kernelabi.compiler.check.builtins import complexes, output
 from kernelabi.compiler.check.conversions import coerce, with_default_type
 from kernelabi.compiler.check.inference import Assigned
 from kernelabi.compiler.check.operands import (
@@ -21,6 +22,7 @@ from kernelabi.compiler.check.operands import (
     Items,
     Operand,
     Untyped,
+    UntypedComplex,
     describe,
 )
 from kernelabi.compiler.check.scope import FunctionScope
@@ -28,7 +30,9 @@ from kernelabi.compiler.parse import Mistake, at
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import BOOL, I32, I64, U32, U64, NumberType, Type
 
-Write = tuple[tree.Expression, tree.Expression]  # A target and its value.
+Write = tuple[
+    tree.Expression, tree.Expression
+]  # A target, or a call of `__setitem__`, and a value.
 
 
 def assign(
@@ -39,8 +43,23 @@ def assign(
         value = held(scope, line, value, before, is_copied=True)
     for target in targets:
         if writes := _writes(scope, line, target, value, before):
-            before.append(tree.Assign(line, *zip(*writes, strict=True)))
+            before += _in_order(line, writes)
     return before
+
+
+def _in_order(line: int, writes: Sequence[Write]) -> list[tree.Statement]:
+    """As in Python, every value is computed before the first target is."""
+    if not any(isinstance(target, tree.FunctionCall) for target, _ in writes):
+        return [tree.Assign(line, *zip(*writes, strict=True))]
+    copies = [tree.local(tree.LocalVariable("", value.type)) for _, value in writes]
+    steps: list[tree.Statement] = [tree.Assign(line, tuple(copies), tuple(v for _, v in writes))]
+    for (target, _), copy in zip(writes, copies, strict=True):
+        if isinstance(target, tree.FunctionCall):
+            call = dataclasses.replace(target, arguments=(*target.arguments[:-1], copy))
+            steps.append(tree.Evaluate(line, call))
+        else:
+            steps.append(tree.Assign(line, (target,), (copy,)))
+    return steps
 
 
 def held(
@@ -54,14 +73,19 @@ def held(
     """Make a value safe to read many times, by appending to `before` a store to a temporary."""
     if isinstance(value, Items):
         return Items(tuple(held(scope, line, i, before, is_copied=is_copied) for i in value.items))
-    if isinstance(value, operands.CONSTANTS) or (operands.is_pure(value) and not is_copied):
+    if isinstance(value, operands.CONSTANTS) or (
+        conversions.is_stable(scope, value) and not is_copied
+    ):
         return value
     typed = with_default_type(scope, value)
     copy = tree.local(tree.LocalVariable("", typed.type, shape=access.constant_shape(typed)))
     before.append(tree.Assign(line, (copy,), (typed,)))
     if isinstance(value, Untyped):
-        read = functools.partial(conversions.as_number, scope, copy)
-        return Untyped(value.is_float, read, value.variables, is_variable=True)
+        return conversions.untyped_copy(scope, value, copy)
+    if isinstance(value, UntypedComplex):
+        return UntypedComplex(
+            lambda part: conversions.as_complex(scope, copy, part), value.like, True
+        )
     return copy
 
 
@@ -71,10 +95,16 @@ def _writes(
     with at(target):
         if isinstance(target, ast.Name) and _is_kept_in_parts(scope, target.id, value):
             target = _parts(scope, target, value)
+        if isinstance(target, ast.Name) and complexes.is_kept_in_parts(scope, target.id, value):
+            parts = complexes.split(scope, target.id, value).items()
+            return [write for part, number in parts for write in _bind(scope, part, number)]
         if isinstance(target, ast.Name):
             return _bind(scope, target.id, value)
         if not isinstance(target, ast.Tuple | ast.List):
             place = _place(scope, target)
+            if isinstance(place, _Item):
+                call = place.set(scope, value)
+                return [(call, call.arguments[-1])]
             return [(place, coerce(scope, value, place.type, f"`{ast.unparse(target)}`"))]
         if isinstance(value, Items) and any(map(_needs_holding, target.elts, value.items)):
             value = held(scope, line, value, before)
@@ -116,10 +146,42 @@ def _needs_holding(target: ast.expr, item: Operand) -> bool:
     return isinstance(target, ast.Tuple | ast.List) and not operands.is_pure(item)
 
 
-def _place(scope: FunctionScope, target: ast.expr) -> tree.Expression:
-    place = access.writable(scope, expressions.check(scope, target))
-    if isinstance(tree.owner(place), tree.Local):
-        scope.function.targets[place] = target
+@dataclasses.dataclass(frozen=True)
+class _Item:
+    """`base[index]` as a target, for a struct that has `__setitem__`."""
+
+    base: tree.Expression
+    index: Operand
+
+    def call(self, scope: FunctionScope, name: str, *values: Operand) -> Operand:
+        if not (method := calls.method(self.base, name)):
+            fix = f"Give it a `{name}` with `@ka.function`."
+            raise Mistake(f"A `{self.base.type}` has no `{name}`.", fix)
+        return calls.call(scope, method, operands.Arguments([self.index, *values]))
+
+    def set(self, scope: FunctionScope, value: Operand) -> tree.FunctionCall:
+        call = with_default_type(scope, self.call(scope, "__setitem__", value))
+        if (
+            not isinstance(call, tree.FunctionCall)
+            or isinstance([*call.callee.declared.values()][-1], types.ConstExprType)
+            or len(call.callee.declared) != 3
+        ):
+            fix = "Declare it as `__setitem__(self, index, value)`, with no `ConstExpr` value."
+            raise Mistake(f"A `{self.base.type}` has no plain `__setitem__`.", fix)
+        return call
+
+
+def _place(scope: FunctionScope, target: ast.expr) -> tree.Expression | _Item:
+    if isinstance(target, ast.Subscript):
+        base = expressions.check(scope, target.value)
+        if expressions.is_overloaded(target, base):
+            assert isinstance(base, tree.Expression)
+            return _Item(base, expressions.item_key(scope, target, base))
+        found = expressions.subscript(scope, target, base)
+    else:
+        found = expressions.check(scope, target)
+    place = writing.writable(scope, found)
+    writing.watch(scope, place, target)
     return place
 
 
@@ -127,6 +189,8 @@ def update(scope: FunctionScope, node: ast.AugAssign) -> list[tree.Statement]:
     if isinstance(node.target, ast.Name):
         old, change = expressions.check(scope, node.target), expressions.check(scope, node.value)
         new = expressions.operate(scope, node, node.op, old, change)
+        if expressions.updater(node, old):
+            return [tree.Evaluate(node.lineno, with_default_type(scope, new))]
         statements = assign(scope, node.lineno, [node.target], new)
         if scope.variables.get(node.target.id) in scope.loop_structs:  # It misses the array.
             last = statements[-1]
@@ -135,11 +199,23 @@ def update(scope: FunctionScope, node: ast.AugAssign) -> list[tree.Statement]:
         return statements
     with at(node.target):
         place = _place(scope, node.target)
-    previous = tree.LocalVariable("", place.type)
+    if isinstance(place, _Item):
+        return _update_item(scope, node, place)
+    previous = writing.scratch(place.type)
     change = expressions.check(scope, node.value)
-    value = expressions.operate(scope, node, node.op, tree.local(previous), change)
+    value = expressions.operate(scope, node, node.op, previous, change)
     typed = coerce(scope, value, place.type, f"`{ast.unparse(node.target)}`")
-    return [tree.Update(node.lineno, place, previous, typed)]
+    return [tree.Update(node.lineno, place, previous.variable, typed)]
+
+
+def _update_item(scope: FunctionScope, node: ast.AugAssign, item: _Item) -> list[tree.Statement]:
+    steps: list[tree.Statement] = []
+    hold = functools.partial(held, scope, node.lineno, before=steps, is_copied=True)
+    base = writing.pinned(scope, item.base, lambda part: with_default_type(scope, hold(part)))
+    item = _Item(base, hold(item.index))
+    old, change = item.call(scope, "__getitem__"), expressions.check(scope, node.value)
+    call = item.set(scope, expressions.operate(scope, node, node.op, old, change))
+    return steps + _in_order(node.lineno, [(call, call.arguments[-1])])
 
 
 def annotate(scope: FunctionScope, node: ast.AnnAssign) -> list[tree.Statement]:
@@ -164,6 +240,9 @@ def annotate(scope: FunctionScope, node: ast.AnnAssign) -> list[tree.Statement]:
 def _bind(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     if name in scope.aliases and name in scope.function.declared:
         raise Mistake(f"`{name}` is a constant.", "Assign to another name.")
+    if name in scope.variables and scope.variables[name].is_reference:
+        fix = f"Write to its fields, as in `{name}.x = ...`, or return the new value."
+        raise Mistake(f"This would not change the caller's `{name}`, as in Python.", fix)
     if name == "_" and name not in scope.reads:  # Each such `_` may have a type of its own.
         typed = with_default_type(scope, value)
         return [(tree.local(tree.LocalVariable("", typed.type)), typed)]
@@ -192,7 +271,10 @@ def _bind(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     try:
         typed = coerce(scope, value, variable.type, f"`{name}`")
     except Mistake:
-        if operands.is_number(value) and isinstance(variable.type, types.NumberType):
+        is_number = isinstance(variable.type, types.NumberType) and operands.is_number(value)
+        if is_number or (
+            operands.is_complex(tree.local(variable)) and conversions.real_like(value)
+        ):
             raise
         raise _changed(name, variable.type, describe(value)) from None
     if scope.assignments[name] == 1 and _is_constant(typed):  # For example, `size: int = 16`.
@@ -219,6 +301,8 @@ def _needs_inference(value: Operand) -> bool:
 
 def _bind_inferred(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     inference, variable = scope.inference, scope.inference.variables[name]
+    if operands.is_complex(value):
+        inference.make_complex(name)  # The next pass starts it as a complex number.
     if not operands.is_number(value):
         raise _changed(name, inference.storage_type(name), describe(value))
     if isinstance(number := operands.literal(value), int):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -15,6 +16,7 @@ from kernelabi.compiler.check.operands import (
     Items,
     Operand,
     Untyped,
+    UntypedComplex,
     describe,
 )
 from kernelabi.compiler.check.scope import FunctionScope
@@ -32,6 +34,10 @@ def with_default_type(scope: FunctionScope, operand: Operand) -> tree.Expression
             return operand.build(default_type(scope, [operand]))
         case CompileTimeValue(int() | float()):
             return coerce(scope, operand, default_type(scope, [operand]))
+        case UntypedComplex(like=like):
+            return operand.build(operands.number_type(like) or default_type(scope, [like]))
+        case CompileTimeValue(complex()):
+            return coerce(scope, operand, types.C128)
         case Items():
             items = [with_default_type(scope, item) for item in operand.items]
             whole = types.TupleType(tuple(item.type for item in items))
@@ -68,13 +74,16 @@ def coerce(scope: FunctionScope, operand: Operand, to: Type, what: str = "this")
             scope.inference.widen(operand.variables)
         if fits and (to != BOOL or operands.literal(operand) in (0, 1)):
             return as_number(scope, operand, to)
-        raise Mistake(
-            f"Storing {describe(operand)} in {what}, which is `{to}`, could lose something.",
-            f"Convert it with `{to}(...)`, or make {what} wider.",
-        )
+        raise _lossy(operand, to, what)
+    if isinstance(to, types.ComplexType) and (like := real_like(operand)):
+        if to.part in operands.fitting_types(like):
+            return as_complex(scope, operand, to.part)
+        raise _lossy(operand, to, what)
     if converted := _coerce_other(scope, operand, to, what):
         return converted
-    fix = f"Use a `{to}`."
+    fix = (
+        "Take its `.real`, `.imag` or `abs`." if operands.is_complex(operand) else f"Use a `{to}`."
+    )
     if isinstance(to, types.EnumType):
         fix = f"Use one of its members, or convert with `{to}(...)`."
     elif isinstance(operand, tree.Expression) and str(operand.type) == str(to):
@@ -82,6 +91,13 @@ def coerce(scope: FunctionScope, operand: Operand, to: Type, what: str = "this")
     elif isinstance(operands.python_value(operand), np.ndarray):
         fix = not_a_value(operand).fix
     raise Mistake(f"{what[0].upper()}{what[1:]} takes a `{to}`, not {describe(operand)}.", fix)
+
+
+def _lossy(operand: Operand, to: Type, what: str) -> Mistake:
+    return Mistake(
+        f"Storing {describe(operand)} in {what}, which is `{to}`, could lose something.",
+        f"Convert it with `{to}(...)`, or make {what} wider.",
+    )
 
 
 def _coerce_other(
@@ -102,7 +118,7 @@ def _coerce_other(
             return _from_items(scope, items, to, to.items, what)
         case Items(items), types.ArrayType() | types.VectorType() if len(items) == to.length:
             return _from_items(scope, items, to, [to.element] * to.length, what)
-        case tree.Expression(type=types.TupleType()), types.TupleType():
+        case tree.Expression(type=types.TupleType()), types.TupleType() | types.VectorType():
             return once(scope, [operand], lambda whole: coerce(scope, unpack(whole), to, what))
         case tree.Expression(type=source), _ if _can_view(source, to):
             return tree.Convert(to, operand)
@@ -148,7 +164,43 @@ def as_number(scope: FunctionScope, operand: Operand, to: NumberType) -> tree.Ex
     return tree.Convert(to, operand)
 
 
+def real_like(operand: Operand) -> Operand | None:
+    """Return a real number that has a complex one's rules of type, or a real number itself."""
+    match operand:
+        case UntypedComplex():
+            return operand.like
+        case CompileTimeValue(complex()):
+            return CompileTimeValue(1.0)
+        case tree.Expression(type=types.ComplexType(part=part)):
+            return tree.Expression(part)
+    return operand if operands.is_number(operand) else None
+
+
+def as_complex(scope: FunctionScope, operand: Operand, part: NumberType) -> tree.Expression:
+    """Convert a real or a complex number, even if that narrows it."""
+    to = types.complex_of(part)
+
+    def from_parts(real: Operand, imag: Operand) -> tree.Expression:
+        parts = (as_number(scope, each, part) for each in (real, imag))
+        return tree.Construct(to, tuple(enumerate(parts)))
+
+    match operand:
+        case UntypedComplex():
+            if isinstance(operand.like, Untyped):
+                scope.inference.meet(operand.like.variables, part)
+            return operand.build(part)
+        case CompileTimeValue(complex(real=real, imag=imag)):
+            return from_parts(CompileTimeValue(real), CompileTimeValue(imag))
+        case tree.Expression(type=types.ComplexType()):
+            if operand.type == to:
+                return operand
+            return once(scope, [operand], lambda whole: from_parts(*unpack(whole).items))
+    return from_parts(operand, CompileTimeValue(0.0))
+
+
 def cast(scope: FunctionScope, operand: Operand, to: Type) -> tree.Expression:
+    if isinstance(to, types.ComplexType) and real_like(operand):
+        return as_complex(scope, operand, to.part)
     if isinstance(to, types.EnumType) and operands.is_integer(operand):
         return tree.Convert(to, cast(scope, operand, to.base))
     if isinstance(to, NumberType) and operands.is_number(operand):
@@ -176,7 +228,10 @@ def cast(scope: FunctionScope, operand: Operand, to: Type) -> tree.Expression:
             return tree.Convert(to, operand)
         if operand.type == to:
             return operand
-    raise Mistake(f"There is no conversion from {describe(operand)} to `{to}`.", "Pass a number.")
+    fix = (
+        "Pass its `.real`, `.imag` or `abs`." if operands.is_complex(operand) else "Pass a number."
+    )
+    raise Mistake(f"There is no conversion from {describe(operand)} to `{to}`.", fix)
 
 
 def truth(scope: FunctionScope, operand: Operand) -> CompileTimeValue | tree.Expression:
@@ -233,14 +288,33 @@ def once(
     scope: FunctionScope, values: Sequence[Operand], use: Callable[..., Operand]
 ) -> tree.Expression:
     """Evaluate each value once, in order, and let `use` read them as often as it likes."""
-    bindings, reads = [], []
-    for value in values:
-        if isinstance(value, tree.Expression) and not operands.is_pure(value):
-            bindings.append((tree.LocalVariable("", value.type), value))
-            value = tree.local(bindings[-1][0])
-        reads.append(value)
-    body = with_default_type(scope, use(*reads))
+    bindings: list[tuple[tree.LocalVariable, tree.Expression]] = []
+
+    def bound(value: Operand) -> Operand:
+        if scope.has_lent and isinstance(value, Items):
+            return Items(tuple(map(bound, value.items)))
+        if scope.has_lent and isinstance(value, Untyped) and not value.is_variable:
+            return untyped_copy(scope, value, bound(with_default_type(scope, value)))
+        if not isinstance(value, tree.Expression) or is_stable(scope, value):
+            return value
+        bindings.append((tree.LocalVariable("", value.type), value))
+        return tree.local(bindings[-1][0])
+
+    body = with_default_type(scope, use(*map(bound, values)))
     return tree.Let(body.type, tuple(bindings), body) if bindings else body
+
+
+def is_stable(scope: FunctionScope, value: Operand) -> bool:
+    """Whether it is pure, and no call in this statement can change it before it is read."""
+    if isinstance(value, tree.Expression) and isinstance(owner := tree.owner(value), tree.Local):
+        return operands.is_pure(value) and not (scope.has_lent and owner.variable.is_lent)
+    return operands.is_pure(value)
+
+
+def untyped_copy(scope: FunctionScope, value: Untyped, copy: Operand) -> Untyped:
+    """Let a variable that holds an untyped number's value stand for it."""
+    read = functools.partial(as_number, scope, copy)
+    return Untyped(value.is_float, read, value.variables, is_variable=True)
 
 
 def unpack(whole: Operand) -> Items:

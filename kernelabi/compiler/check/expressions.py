@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import access, calls, conversions, numbers, operands
-from kernelabi.compiler.check.builtins import output, rules
+from kernelabi.compiler.check.builtins import complexes, constructors, output, rules
 from kernelabi.compiler.check.conversions import once, truth, with_default_type
 from kernelabi.compiler.check.operands import (
     CompileTimeValue,
@@ -69,18 +69,20 @@ def _check(scope: FunctionScope, node: ast.expr) -> Operand:
         case ast.Constant(value):
             return CompileTimeValue(value)
         case ast.Name(name):
-            return scope.read(name)
+            return complexes.read(scope, name) or scope.read(name)
         case ast.Tuple(items):
             return Items(tuple(check(scope, item) for item in items))
         case ast.Attribute(value, name):
             base = check(scope, value)
+            if operands.is_complex(base) and (part := complexes.attribute(scope, base, name)):
+                return part
             return scope.for_target(access.attribute(_here(scope, node), base, name))
         case ast.Subscript():
-            return _subscript(scope, node)
+            return subscript(scope, node, check(scope, node.value))
         case ast.UnaryOp(ast.Not(), operand):
             return numbers.negation(scope, condition(scope, operand))
         case ast.UnaryOp(ast.UAdd(), operand):
-            return numbers.operate(scope, "*", check(scope, operand), CompileTimeValue(1))
+            return operate(scope, node, ast.Mult(), check(scope, operand), CompileTimeValue(1))
         case ast.UnaryOp(op, operand):
             return operate(scope, node, op, check(scope, operand))
         case ast.BinOp():
@@ -95,7 +97,9 @@ def _check(scope: FunctionScope, node: ast.expr) -> Operand:
             if isinstance(decided, CompileTimeValue):
                 scope.rule_out(otherwise if decided.value else then)
                 return check(scope, then if decided.value else otherwise)
-            return numbers.choose(scope, decided, check(scope, then), check(scope, otherwise))
+            sides = check(scope, then), check(scope, otherwise)
+            choose = complexes.choose if any(map(operands.is_complex, sides)) else numbers.choose
+            return choose(scope, decided, *sides)
         case ast.Call():
             return _call(scope, node)
         case ast.JoinedStr():
@@ -105,7 +109,7 @@ def _check(scope: FunctionScope, node: ast.expr) -> Operand:
 
 
 def _here(scope: FunctionScope, node: ast.expr | ast.stmt) -> FunctionScope:
-    scope.line = node.lineno
+    scope.line, scope.node = node.lineno, node
     return scope
 
 
@@ -115,6 +119,8 @@ def operate(
     name, method = OPERATORS[type(op)]
     _here(scope, node)
     cls = types.user_class(operands.own_type(values[0]))
+    if isinstance(node, ast.AugAssign) and (in_place := updater(node, values[0])):
+        return calls.call(scope, in_place, operands.Arguments(values[1:]))
     if isinstance(node, ast.AugAssign) and hasattr(cls, f"__i{method}__"):
         problem = f"A kernel calls `__{method}__` here, where Python calls `__i{method}__`."
         scope.function.warn(problem, f"Write `a = a {name} b`.", node.lineno)
@@ -126,18 +132,30 @@ def operate(
             if prefix and not any(map(operands.is_pure, values)):  # Evaluate the left side first.
                 sides = [with_default_type(scope, others[0]), receiver]
                 return once(scope, sides, functools.partial(_call_reflected, scope, callee))
-            return calls.call(scope, callee, calls.Arguments([receiver, *others]))
+            return calls.call(scope, callee, operands.Arguments([receiver, *others]))
+    if isinstance(op, ast.NotEq) and calls.method(values[0], "__eq__"):
+        return numbers.negation(scope, operate(scope, node, ast.Eq(), *values))
     if isinstance(op, ast.MatMult):
-        raise Mistake("A kernel has no `@`.", "Use `ka.math.dot` for vectors, or write the loop.")
+        fix = "Use `ka.math.dot` for vectors, or write the loop."
+        raise Mistake("`@` needs a matrix, such as a `ka.Mat3`.", fix)
+    if any(map(operands.is_complex, values)):
+        return complexes.operate(scope, name, *values)
     if isinstance(op, ast.cmpop):
         return numbers.compare(scope, name, *values)
     return numbers.operate(scope, name, *values)
 
 
+def updater(node: ast.AugAssign, target: Operand) -> operands.MethodRef | None:
+    """Return the method such as `__iadd__` that changes `target` in place, if it has one."""
+    found = calls.method(target, f"__i{OPERATORS[type(node.op)][1]}__")
+    is_mutating = found and isinstance(found.function, DeviceFunction) and found.function.mutates
+    return found if is_mutating else None
+
+
 def _call_reflected(
     scope: FunctionScope, method: Operand, left: Operand, right: Operand
 ) -> Operand:
-    return calls.call(scope, method, calls.Arguments([right, left]))
+    return calls.call(scope, method, operands.Arguments([right, left]))
 
 
 def _arithmetic(scope: FunctionScope, last: ast.BinOp) -> Operand:
@@ -242,6 +260,8 @@ def _identity(scope: FunctionScope, left: Operand, right: Operand) -> Operand:
         return numbers.negation(scope, left)
     if isinstance(type, types.EnumType) and operands.own_type(right) == type:
         return numbers.compare(scope, "==", left, right)
+    if operands.python_value(right) is None and operands.is_pure(left):
+        return CompileTimeValue(False)  # It may be a parameter that could also have been None.
     raise Mistake("`is` tests a pointer against None, or two enums.", "Compare numbers with `==`.")
 
 
@@ -269,10 +289,12 @@ def _membership(scope: FunctionScope, value: Operand, among: Operand) -> Operand
     return once(scope, [first], lambda read: search(read, *among.items))
 
 
-def _subscript(scope: FunctionScope, node: ast.Subscript) -> Operand:
-    base = check(scope, node.value)
+def subscript(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Operand:
     if isinstance(table := operands.python_value(base), type | dict) or table is typing.Literal:
         return scope.for_target(_python_subscript(table, check(scope, node.slice)))
+    if is_overloaded(node, base) and (getter := calls.method(base, "__getitem__")):
+        index = item_key(scope, node, base)
+        return calls.call(scope, getter, operands.Arguments([index]))
     indices: list[Operand | access.Colon] = []
     for item in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
         if isinstance(item, ast.Slice):
@@ -281,6 +303,23 @@ def _subscript(scope: FunctionScope, node: ast.Subscript) -> Operand:
         else:
             indices += access.indices_in(check(scope, item))
     return access.subscript(_here(scope, node), base, indices)
+
+
+def is_overloaded(node: ast.Subscript, base: Operand) -> bool:
+    """Whether a struct's own methods handle a subscript. A literal string still names a field."""
+    is_field = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
+    return not is_field and any(calls.method(base, f"__{verb}item__") for verb in ("get", "set"))
+
+
+def item_key(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Operand:
+    """Check the index that a `__getitem__` or a `__setitem__` gets."""
+    if any(isinstance(each, ast.Slice) for each in getattr(node.slice, "elts", [node.slice])):
+        raise Mistake(
+            f"A `{operands.own_type(base)}` cannot be sliced.", "Take one item at a time."
+        )
+    index = check(scope, node.slice)
+    _here(scope, node)
+    return access.item_key(base, index)
 
 
 def _python_subscript(base: Any, index: Operand) -> Operand:
@@ -306,17 +345,17 @@ def _call(scope: FunctionScope, node: ast.Call) -> Operand:
     _here(scope, node)
     if rule := rules.rule_for(callee):
         return rules.apply(scope, rule, ast.unparse(node.func), arguments)
-    return calls.call(scope, callee, arguments)
+    return constructors.call(scope, callee, arguments) or calls.call(scope, callee, arguments)
 
 
-def _arguments(scope: FunctionScope, node: ast.Call) -> calls.Arguments:
+def _arguments(scope: FunctionScope, node: ast.Call) -> operands.Arguments:
     if any(keyword.arg is None for keyword in node.keywords):
         raise Mistake("A kernel has no `**` in calls.", "Write each argument out.")
     positional = [check(scope, argument) for argument in node.args]
     named = {keyword.arg or "": check(scope, keyword.value) for keyword in node.keywords}
     syntax = [*node.args, *(keyword.value for keyword in node.keywords)]
     nodes = dict(zip(map(id, [*positional, *named.values()]), syntax, strict=True))
-    return calls.Arguments(positional, named, nodes)
+    return operands.Arguments(positional, named, nodes)
 
 
 def _formatted(scope: FunctionScope, node: ast.expr) -> output.Parts:

@@ -67,6 +67,7 @@ class InferredVariable:
 class Inference:
     def __init__(self) -> None:
         self.annotated: dict[str, NumberType] = {}
+        self.complex: set[str] = set()  # These are complex, and are kept as two floats.
         self._wide: set[str] = set()  # These integers keep 64 bits, whatever type they meet.
         self._assigned: dict[Version, Assigned] = collections.defaultdict(Assigned)
         # These map each version, and each name, to those that are computed from it.
@@ -109,6 +110,10 @@ class Inference:
     def annotate(self, name: str, type: NumberType) -> None:
         self.annotated[name] = type
         self._has_learnt = True
+
+    def make_complex(self, name: str) -> None:
+        self._has_learnt |= name not in self.complex
+        self.complex.add(name)
 
     def declare(self, name: str) -> None:
         self.variables[name] = InferredVariable(name, tuple(self._loops), (name, None))

@@ -34,7 +34,7 @@ PYTHON: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 _BITWISE = ("&", "|", "^", "~", "<<", ">>")
 _FOR_BOOLS = ("&", "|", "^", "~", "min", "max", "abs")
-_FOR_VECTORS = ("+", "-", "*", "/", "//", "%", "negate", "abs")
+_FOR_VECTORS = ("+", "-", "*", "/", "//", "%", "**", "negate", "abs", "min", "max")
 
 
 def common_type(numbers: Sequence[Operand]) -> NumberType | None:
@@ -44,7 +44,7 @@ def common_type(numbers: Sequence[Operand]) -> NumberType | None:
         declared = (operands.number_type(n) for n in numbers if not operands.inferred_type(n))
         floats = list(dict.fromkeys(type for type in declared if type and type.is_float))
         if len(floats) > 1:
-            raise _mixed(floats)
+            raise mixed(floats)
     elif not typed or any(map(operands.is_float, numbers)):
         return None
     if typed == [BOOL] and any(operands.own_type(number) != BOOL for number in numbers):
@@ -53,7 +53,7 @@ def common_type(numbers: Sequence[Operand]) -> NumberType | None:
         return type
     if all(U64 in operands.fitting_types(number) for number in numbers):
         return U64
-    raise _mixed(typed)
+    raise mixed(typed)
 
 
 def _working_type(numbers: Sequence[Operand], common: NumberType) -> NumberType:
@@ -93,9 +93,9 @@ def _wrapped(scope: FunctionScope, number: Operand, type: NumberType) -> Operand
     return operands.with_inferred_type(narrow, type, inferred.fits, inferred.variables)
 
 
-def _mixed(mixed: Sequence[NumberType]) -> Mistake:
-    casts = " or ".join(f"`{type}(...)`" for type in mixed)
-    names = " and ".join(f"`{type}`" for type in mixed)
+def mixed(some: Sequence[types.Type]) -> Mistake:
+    casts = " or ".join(f"`{type}(...)`" for type in some)
+    names = " and ".join(f"`{type}`" for type in some)
     return Mistake(f"This mixes {names}.", f"Convert one side with {casts}.")
 
 
@@ -137,8 +137,8 @@ def in_common_type(
 def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
     """Check arithmetic on numbers and vectors."""
     line = scope.line
-    if any(isinstance(operands.own_type(value), types.VectorType) for value in values):
-        return _by_element(scope, name, values)
+    if has_vector(values):
+        return _on_vectors(scope, name, values)
     _require_numbers(name, values)
     if _are_literals(values) or _is_known_float(name, values):
         return CompileTimeValue(_fold(name, *map(operands.known, values)))
@@ -270,16 +270,27 @@ def _tuple_type(scope: FunctionScope, values: Sequence[Operand]) -> types.Type:
     return types.TupleType(tuple(with_default_type(scope, item).type for item in items))
 
 
-def _by_element(scope: FunctionScope, name: str, values: Sequence[Operand]) -> tree.Expression:
-    vectors = [t for t in map(operands.own_type, values) if isinstance(t, types.VectorType)]
-    vector = vectors[0]
+def has_vector(values: Sequence[Operand]) -> bool:
+    return any(isinstance(operands.own_type(value), types.VectorType) for value in values)
+
+
+def _on_vectors(scope: FunctionScope, name: str, values: Sequence[Operand]) -> tree.Expression:
+    vector = next(t for t in map(operands.own_type, values) if isinstance(t, types.VectorType))
     if name == "/" and not operands.is_float(tree.Expression(vector.element)):
         raise Mistake(f"A `{vector}` cannot hold a quotient.", "Use `//`, or a vector of floats.")
     if name not in _FOR_VECTORS:
         raise Mistake(f"Vectors have no `{name}`.", "Apply it to `.x`, `.y` and so on.")
-    if vectors[-1] != vector:
+    return by_element(scope, name, values, lambda *row: operate(scope, name, *row))
+
+
+def by_element(
+    scope: FunctionScope, name: str, values: Sequence[Operand], apply: Callable[..., Operand]
+) -> tree.Expression:
+    """Apply a function of numbers to the elements of vectors. Other numbers are repeated."""
+    vector, *others = (t for t in map(operands.own_type, values) if isinstance(t, types.VectorType))
+    if other := next((each for each in others if each != vector), None):
         fix = f"Convert one with `ka.cast(..., ka.{vector})`, or build a new one."
-        raise Mistake(f"This mixes `{vector}` and `{vectors[-1]}`.", fix)
+        raise Mistake(f"This mixes `{vector}` and `{other}`.", fix)
 
     def prepared(value: Operand) -> Operand:
         if operands.own_type(value) == vector:
@@ -295,7 +306,10 @@ def _by_element(scope: FunctionScope, name: str, values: Sequence[Operand]) -> t
 
     def combine(*whole: tree.Expression) -> tree.Expression:
         columns = [unpack(w).items if w.type == vector else [w] * vector.length for w in whole]
-        results = tuple(operate(scope, name, *row) for row in zip(*columns, strict=True))
+        results = tuple(map(apply, *columns))
+        if operands.is_float(results[0]) and not operands.is_float(tree.Expression(vector.element)):
+            fix = f"Convert it with `ka.cast(..., ka.Vec{vector.length}[f32])`."
+            raise Mistake(f"`{name}` gives floats, which a `{vector}` cannot hold.", fix)
         return conversions.coerce(scope, Items(results), vector, "the result")
 
     return once(scope, [prepared(value) for value in values], combine)
@@ -311,6 +325,8 @@ def _require_numbers(name: str, values: Sequence[Operand]) -> None:
             fix = "Apply it to one element at a time, as in `x[i]`."
         elif isinstance(type, types.RefType):
             fix = "Read the element with `.value`."
+        elif operands.is_complex(value):
+            fix = "Apply it to its `.real`, `.imag` or `abs`."
         raise Mistake(f"`{name}` does not apply to {describe(value)}.", fix)
 
 

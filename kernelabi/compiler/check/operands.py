@@ -7,11 +7,12 @@ that it is combined with, and `Items` is a tuple whose items may be of any of th
 
 from __future__ import annotations
 
+import ast
 import ctypes
 import enum
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,6 +44,18 @@ class Untyped:
     is_variable: bool = False  # A plain variable can be read twice at no cost.
 
 
+@dataclass(frozen=True)
+class UntypedComplex:
+    """A complex number such as `1j * i`, or a variable that started as `0j`.
+
+    It follows the rules of the float `like`, which is only there for its type.
+    """
+
+    build: Callable[[NumberType], tree.Expression]  # It takes the type of the two parts.
+    like: Operand
+    is_variable: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Inferred(NumberType):
     """The type of a number that started as a literal. It equals the plain type that holds it.
@@ -68,18 +81,43 @@ class Items:
 @dataclass(frozen=True)
 class MethodRef:
     function: object
-    receiver: tree.Expression
+    receiver: tree.Expression | CompileTimeValue  # A class method's is its class.
 
 
-Operand = tree.Expression | CompileTimeValue | Untyped | Items | MethodRef
+@dataclass(frozen=True)
+class Full:
+    """`Vec3[f32].full`, before it is called."""
+
+    vector: object
+
+    __name__ = "full"
+
+
+@dataclass(frozen=True)
+class BoundRule:
+    """A built-in method such as `z.conjugate`, before it is called."""
+
+    rule: Callable[..., Operand]
+
+    __name__ = "method"
+
+
+Operand = tree.Expression | CompileTimeValue | Untyped | UntypedComplex | Items | MethodRef
 CONSTANTS = CompileTimeValue | tree.ConstantValue | tree.ModuleArray
 
 
+@dataclass(frozen=True)
+class Arguments:
+    positional: Sequence[Operand]
+    named: dict[str, Operand] = field(default_factory=dict)
+    nodes: dict[int, ast.expr] = field(default_factory=dict)  # Each operand's syntax, by its id.
+
+
 def capture(value: object, name: str = "") -> Operand:
-    """Freeze a Python object. numpy's default types, int64 and float64, count as literals."""
+    """Freeze a Python object. numpy's default types, such as float64, count as literals."""
     if isinstance(value, tuple) and not hasattr(value, "_fields"):
         return Items(tuple(map(capture, value)))
-    if isinstance(value, np.int64 | np.float64 | np.bool_):
+    if isinstance(value, np.int64 | np.float64 | np.complex128 | np.bool_):
         return CompileTimeValue(value.item())
     if isinstance(value, DeviceVariable):
         type = types.SliceType(value._element, value._space == "global", len(value.shape))
@@ -141,12 +179,18 @@ def is_integer(operand: Operand) -> bool:
     return is_number(operand) and not is_float(operand)
 
 
+def is_complex(operand: Operand) -> bool:
+    if isinstance(operand, tree.Expression):
+        return isinstance(operand.type, types.ComplexType)
+    return isinstance(python_value(operand), complex | UntypedComplex)
+
+
 def is_pure(operand: Operand) -> bool:
     """Whether evaluating it twice, or never, does the same as once."""
     match operand:
         case Items():
             return all(map(is_pure, operand.items))
-        case Untyped():
+        case Untyped() | UntypedComplex():
             return operand.is_variable
         case tree.MemberAccess() | tree.Length():
             return is_pure(operand.base)
@@ -219,11 +263,13 @@ def describe(operand: Operand) -> str:
             return "None" if operand.type == types.NONE else f"a value of type `{operand.type}`"
         case Untyped():
             return "a float" if operand.is_float else "an integer"
+        case UntypedComplex():
+            return "a complex number"
         case Items():
             return f"a tuple of {len(operand.items)}"
         case MethodRef():
             return "a method that is not called"
-        case CompileTimeValue(int() | float() | str() | None as value):
+        case CompileTimeValue(int() | float() | complex() | str() | None as value):
             return f"`{value!r:.40}`"
     name = getattr(operand.value, "__name__", None)
     return f"`{name}`" if isinstance(name, str) else f"a Python `{type(operand.value).__name__}`"

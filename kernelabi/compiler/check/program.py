@@ -6,17 +6,19 @@ import ast
 import collections
 import functools
 import warnings
+from collections.abc import Collection
 
 from kernelabi.compiler import tree
-from kernelabi.compiler.check import calls, signatures, statements
+from kernelabi.compiler.check import calls, deduction, signatures, statements
 from kernelabi.compiler.check.inference import Inference
-from kernelabi.compiler.check.scope import Bindings, FunctionScope, ProgramScope
-from kernelabi.compiler.flow import writes
+from kernelabi.compiler.check.scope import FunctionScope, ProgramScope
+from kernelabi.compiler.flow import places, writes
 from kernelabi.compiler.options import KernelOptions
 from kernelabi.compiler.parse import Mistake, ParsedFunction, at, parse
 from kernelabi.compiler.targets.protocol import Backend
 from kernelabi.lang.functions import DeviceFunction, Extern
 from kernelabi.lang.typesystem import generics, types
+from kernelabi.lang.typesystem.generics import Bindings
 from kernelabi.lang.typesystem.layouts import host_layout
 from kernelabi.lang.typesystem.types import Type
 
@@ -26,7 +28,7 @@ MAX_INSTANCES = 256  # Recursion on a ConstExpr could make instances of a functi
 def kernel_parameters(source: ParsedFunction, options: KernelOptions) -> dict[str, Type]:
     """Return a kernel's parameter types, before any argument decides its TypeVars and constants."""
     with source.reporting():
-        first = signatures.parameters(source)[:1] if signatures.is_method(source) else []
+        first = signatures.parameters(source)[:1] if source.definition.owner else []
         if any(each.arg in ("self", "cls") or not each.annotation for each in first):
             fix = "Make it a function, and pass it a dataclass."
             raise Mistake("A kernel cannot be a method.", fix)
@@ -48,6 +50,9 @@ def _require_passable(type: Type, options: KernelOptions) -> None:
     if isinstance(type, types.DataclassType):
         for member in type.members:
             _require_passable(member.type, options)
+    elif isinstance(type, types.CallableType):
+        fix = f"Annotate it as `ka.ConstExpr[{type}]`."
+        raise Mistake("A kernel is compiled for each function that it is given.", fix)
     elif isinstance(type, types.PointerType) and not options.unsafe:
         fix = f"Use `ka.{'Mut' * type.mutable}Slice`, or declare `@ka.kernel(unsafe=True)`."
         raise Mistake("A raw pointer cannot be checked for bounds.", fix)
@@ -64,7 +69,8 @@ class Checker:
         self._options = options
         self._links_cxx = backend.links_cxx
         parse_once = functools.cache(lambda function: parse(function.definition))
-        self._program = ProgramScope(parse_once, self._instantiate, backend.warp_size)
+        overloads = functools.cache(lambda f, owner: signatures.of_function(parse_once(f), owner))
+        self._program = ProgramScope(parse_once, self._instantiate, overloads, backend.warp_size)
         self._instances: dict[DeviceFunction, dict[tuple[Type, ...], tree.FunctionInstance]] = {}
         self._bindings: dict[tree.FunctionInstance, Bindings] = {}
 
@@ -89,7 +95,9 @@ class Checker:
         pending, reached = list(dict.fromkeys(roots)), set(roots)
         for function in pending:
             if function.extern is None:
-                with function.source.reporting(function.trail):
+                shown, origin = function.origin or (function, None)
+                within = calls.reporting(function.source, function.trail, origin)
+                with shown.source.reporting(shown.trail), within:
                     function.body = _body(self._program, function, self._bindings[function])
             for call in tree.calls_in(function):
                 if call.callee not in reached:
@@ -123,6 +131,8 @@ class Checker:
             instance = instances[key] = self._declare(source, declared, result, bindings)
             instance.trail, instance.is_exported = trail, function.export and self._links_cxx
             instance.extern = function if isinstance(function, Extern) else None
+            with source.reporting(trail):
+                _pass_by_reference(instance, function.mutates)
             if instance.is_exported or instance.extern:
                 with source.reporting(trail):
                     _require_c_signature(source, instance)
@@ -139,6 +149,22 @@ class Checker:
         ]
         self._bindings[function] = bindings
         return function
+
+
+def _pass_by_reference(function: tree.FunctionInstance, mutates: Collection[str]) -> None:
+    variables = {parameter.name: parameter for parameter in function.parameters}
+    for node in signatures.parameters(function.source):
+        if node.arg not in mutates:
+            continue
+        type = function.declared[node.arg]
+        if function.c_symbol:
+            raise Mistake("C passes a struct by value.", "Take a `ka.MutPtr` instead.", node)
+        if not isinstance(type, types.WithFields | types.ArrayType):
+            fix = "Return the new value."
+            if isinstance(type, types.Memory):
+                fix = "Leave it out: its annotation says whether it may be written."
+            raise Mistake(f"`mutates` is for structs, and `{node.arg}` is a `{type}`.", fix, node)
+        variables[node.arg].is_reference = variables[node.arg].is_lent = True
 
 
 def _require_c_signature(source: ParsedFunction, function: tree.FunctionInstance) -> None:
@@ -170,6 +196,8 @@ def _body(program: ProgramScope, function: tree.FunctionInstance, bindings: Bind
         for name, type in function.declared.items():
             if isinstance(type, types.ConstExprType):
                 scope.aliases[name] = calls.constant_operand(type)
+        if function.is_kernel:
+            _require_fitting_functions(scope)
         try:
             body = statements.block(scope, syntax.body)
         except Mistake:
@@ -182,15 +210,35 @@ def _body(program: ProgramScope, function: tree.FunctionInstance, bindings: Bind
     return body
 
 
+def _require_fitting_functions(scope: FunctionScope) -> None:
+    """A launch has not compared the functions that it passes with their annotations."""
+    for node in signatures.parameters(scope.function.source):
+        type = scope.function.declared[node.arg]
+        if isinstance(type, types.ConstExprType) and isinstance(type.element, types.CallableType):
+            with at(node):
+                given = scope.aliases[node.arg]
+                deduction.try_call(scope, calls.call, type.element, given, f"`{node.arg}`")
+
+
 def _require_sound(scope: FunctionScope, body: tree.Block) -> None:
     """Refuse a missing `return`, and a result that could point into the function's own stack."""
     function = scope.function
     if scope.bound is not None and function.result != types.NONE:
         problem = f"`{function.name}` can reach its end without returning a `{function.result}`."
         raise Mistake(problem, "End every path with `return`.")
-    if _holds_memory(function.result) and tree.new_arrays(tree.walk(body), "local"):
+    fields = (t for n in tree.walk(body) if isinstance(n, tree.Assign) for t in n.targets)
+    is_kept = _holds_memory(function.result) or (
+        any(parameter.is_reference for parameter in function.parameters)
+        and any(_holds_memory(each.type) and _is_the_callers(each) for each in fields)
+    )
+    if is_kept and tree.new_arrays(tree.walk(body), "local"):
         problem = f"`{function.name}` returns a slice, and its local memory ends with it."
         raise Mistake(problem, "Allocate in the caller, and pass the slice in.")
+
+
+def _is_the_callers(place: tree.Expression) -> bool:
+    variable = places.variable_of(place)
+    return bool(variable and variable.is_reference)
 
 
 def _holds_memory(type: Type) -> bool:

@@ -6,22 +6,21 @@ import ast
 import collections
 import difflib
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import operands
 from kernelabi.compiler.check.inference import Inference
 from kernelabi.compiler.check.operands import CompileTimeValue, Items, Operand
+from kernelabi.compiler.check.signatures import Overloads
 from kernelabi.compiler.parse import Mistake, ParsedFunction
 from kernelabi.lang import intrinsics
 from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.typesystem import generics, scopes
-from kernelabi.lang.typesystem.annotations import substitute, type_of
+from kernelabi.lang.typesystem.annotations import SELF, substitute, type_of
+from kernelabi.lang.typesystem.generics import Bindings
 from kernelabi.lang.typesystem.types import Type
-
-Bindings = Mapping[TypeVar, Type]
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class ProgramScope:
     instantiate: Callable[
         [DeviceFunction, dict[str, Type], Type, Bindings, str], tree.FunctionInstance
     ]
+    overloads: Callable[[DeviceFunction, Type | None], Overloads]  # It also takes the receiver.
     warp_size: int
 
 
@@ -44,7 +44,9 @@ class FunctionScope:
     assignments: collections.Counter[str]  # How many places assign each local name.
     reads: set[str]  # The names that any expression reads.
     line: int = 0  # The line of the syntax being checked.
+    node: ast.AST | None = None  # The call, operator or subscript being checked.
     statement: ast.stmt | None = None
+    has_lent: bool = False  # Whether a call in this statement may write to its argument.
     variables: dict[str, tree.LocalVariable] = field(default_factory=dict)
     aliases: dict[str, Operand] = field(default_factory=dict)  # Local names for constants.
     loop_structs: set[tree.LocalVariable] = field(default_factory=set)  # Structs that loops assign.
@@ -52,14 +54,16 @@ class FunctionScope:
     bound: set[str] | None = None  # The names assigned on every path, or None in unreachable code.
     breaks: list[list[set[str]]] = field(default_factory=list)  # `bound` at each loop's `break`s.
 
-    def read(self, name: str) -> Operand:
-        if name not in self.assignments:
+    def read(self, name: str, whole: str = "") -> Operand:
+        """`whole` is the variable that `name` is a part of, if it is a hidden one."""
+        shown = whole or name
+        if shown not in self.assignments:
             return self._captured(name)
         if self.bound is not None and name not in self.bound:
             if self.is_declared(name):
-                problem = f"`{name}` is not assigned on every path to here."
+                problem = f"`{shown}` is not assigned on every path to here."
                 raise Mistake(problem, "Give it a value before the `if` or the loop.")
-            raise Mistake(f"`{name}` is read before it is assigned.", "Assign it first.")
+            raise Mistake(f"`{shown}` is read before it is assigned.", "Assign it first.")
         if name in self.aliases:
             return self.aliases[name]
         if name in self.parts:
@@ -88,7 +92,8 @@ class FunctionScope:
     def type_of(self, annotation: object) -> Type:
         """Resolve an annotation, using this instance's types for TypeVars."""
         constants = {n: a.value for n, a in self.aliases.items() if isinstance(a, CompileTimeValue)}
-        visible = scopes.chain(constants, self.function.source.definition)
+        outer, _ = self.function.source.definition.for_receiver(self.bindings.get(SELF))
+        visible = scopes.chain(constants, outer)
         type = substitute(type_of(annotation, visible), self.bindings)
         for generic in generics.within(type):
             raise Mistake(f"No parameter decides `{generic}`.", "Use it in a parameter's type.")

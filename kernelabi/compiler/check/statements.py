@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import access, assignments, expressions, numbers, operands, ranges
+from kernelabi.compiler.check.builtins import output
 from kernelabi.compiler.check.conversions import cast, coerce, with_default_type
 from kernelabi.compiler.check.operands import CompileTimeValue, Items, Operand, describe
 from kernelabi.compiler.check.ranges import ONE, ZERO, Iteration
@@ -42,7 +43,7 @@ def block(scope: FunctionScope, body: Sequence[ast.stmt]) -> tree.Block:
     for node in body:
         if scope.bound is None:
             break
-        scope.line, scope.statement = node.lineno, node
+        scope.line, scope.statement, scope.node, scope.has_lent = node.lineno, node, node, False
         with at(node):
             checked += _statement(scope, node)
     return tuple(checked)
@@ -77,8 +78,15 @@ def _statement(scope: FunctionScope, node: ast.stmt) -> Sequence[tree.Statement]
             return [_return(scope, line, result)]
         case ast.Assert():
             return _assert(scope, node)
+        case ast.Raise(ast.Call(args=[first, second])) if scope.function.is_library:
+            raise Mistake(_text(scope, first), _text(scope, second))
     what, fix = _UNSUPPORTED.get(type(node), ("such statement", _OUTSIDE))
     raise Mistake(f"A kernel has no {what}.", fix)
+
+
+def _text(scope: FunctionScope, node: ast.expr) -> str:
+    """The library refuses a use by raising, in a branch that the types of that use select."""
+    return "".join(map(str, output.field(scope, expressions.check(scope, node))))
 
 
 def _evaluate(scope: FunctionScope, line: int, value: Operand) -> list[tree.Statement]:

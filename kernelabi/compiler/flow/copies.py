@@ -27,9 +27,11 @@ _Need = Action | tuple[Version, Path]
 
 
 def has_own_effect(function: tree.FunctionInstance) -> bool:
-    """Whether a call may do more than give a result, leaving aside the calls that it makes."""
+    """Whether a call may do more than give a result or mutate, leaving aside its own calls."""
+    counts_asserts = not any(parameter.is_reference for parameter in function.parameters)
     return bool(function.extern) or any(
-        isinstance(node, tree.Assert) or _is_effect(node) for node in tree.walk(function.body)
+        (counts_asserts and isinstance(node, tree.Assert)) or _is_effect(node)
+        for node in tree.walk(function.body)
     )
 
 
@@ -55,13 +57,31 @@ def require_no_lost_write(
     writes = [action for action in versions.actions if action.target in function.targets]
     read = closure((v for a in versions.actions for v in _read_by(a)), lambda v: v.earlier)
     shared = closure(_shared(versions), later.__getitem__)
-    meant = of_same_copy(version for w in writes if w in needed for version in w.written)
+    calls = [action for action in versions.actions if action.written and not action.target]
+    calls += [a for a in versions.actions if a.target and any(places.lent(a.evaluated))]
+    meant = of_same_copy(v for w in [*writes, *calls] if w in needed for v in w.written)
     stored = of_same_copy(
         version
         for action in versions.actions
         if action.is_visible and action.target and isinstance(action.value, tree.Local)
         for version in _read_by(action)
     )
+    for call in calls:  # One whose result is used, such as `rng.uniform()`, has served a purpose.
+        for place, _ in (
+            places.lent(call.evaluated) if call.is_only_a_call and call not in needed else ()
+        ):
+            for copy in (
+                each for each in call.written if each.variable is places.variable_of(place)
+            ):
+                is_lost = copy in shared and (copy not in meant or copy in stored)
+                if (
+                    is_lost
+                    and place in function.targets
+                    and copy.variable.name not in function.unchecked
+                ):
+                    raise _lost(
+                        function, copy, "and nothing uses what this call writes to it", place
+                    )
     for write in writes:
         if write in needed or not write.target:
             continue
@@ -81,11 +101,18 @@ def require_no_lost_write(
             problem = "and nothing uses what this writes to it"
         else:
             continue
-        fix = f"Write to the array itself, as in `x[i].field = ...`, or store it: `x[i] = {name}`."
-        is_dataclass = isinstance(copy.variable.type, types.DataclassType)
-        if copy.variable in function.parameters and not is_dataclass:
-            fix = f"To change the caller's, make it a `ka.MutRef` and write to `{name}.value`."
-        raise Mistake(f"`{name}` is a copy, {problem}.", fix, function.targets[write.target])
+        raise _lost(function, copy, problem, write.target)
+
+
+def _lost(
+    function: tree.FunctionInstance, copy: Version, problem: str, place: tree.Expression
+) -> Mistake:
+    name = copy.variable.name
+    fix = f"Write to the array itself, as in `x[i].field = ...`, or store it: `x[i] = {name}`."
+    is_dataclass = isinstance(copy.variable.type, types.DataclassType)
+    if copy.variable in function.parameters and not is_dataclass:
+        fix = f"To change the caller's, make it a `ka.MutRef` and write to `{name}.value`."
+    return Mistake(f"`{name}` is a copy, {problem}.", fix, function.targets[place])
 
 
 def _read_by(action: Action) -> Iterator[Version]:

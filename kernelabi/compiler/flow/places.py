@@ -55,6 +55,13 @@ def reads(*roots: object) -> Iterator[tree.Expression]:
                 parts.add(node.base)
 
 
+def lent(*roots: object) -> Iterator[tuple[tree.Expression, tree.FunctionCall]]:
+    """Yield each place that a call within some expressions may write to, with that call."""
+    for node in tree.walk(*roots):
+        if isinstance(node, tree.FunctionCall):
+            yield from ((place, node) for place in node.lent)
+
+
 def address_of(target: tree.Expression) -> tuple[tree.Expression, ...]:
     """Return the expressions that are evaluated to compute a target's address."""
     needed: list[tree.Expression] = []

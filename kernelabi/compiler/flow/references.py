@@ -89,18 +89,19 @@ class References:
                         owner.variable.is_written = True
         return Aliases(self._definitions, references)
 
-    def _writes_through(self) -> tuple[dict[Binding, ast.expr], Bits]:
+    def _writes_through(self) -> tuple[dict[Binding, ast.AST], Bits]:
         """Return the first write through each binding, and the bindings stored in a struct."""
         definitions = self._definitions
-        writes: dict[Binding, ast.expr] = {}
+        writes: dict[Binding, ast.AST] = {}
         written = stored = 0
         for step in definitions.steps if definitions.bindings else ():
-            for target, value in step.pairs:
-                if isinstance(target, tree.Local):
-                    continue
+            parts = [pair for pair in step.pairs if not isinstance(pair[0], tree.Local)]
+            for target, _ in [*parts, *step.lent]:
                 if new := self._with_sources(definitions.reaching(target), written) & ~written:
-                    writes |= dict.fromkeys(definitions.among(new), self._function.targets[target])
+                    syntax = self._function.targets.get(target, self._function.source.syntax)
+                    writes |= dict.fromkeys(definitions.among(new), syntax)
                     written |= new
+            for target, value in parts:
                 for place in places.reads(value) if places.is_struct(target.type) else ():
                     if isinstance(place, tree.Local):
                         stored = self._with_sources(definitions.reaching(place), stored)
@@ -123,6 +124,8 @@ class References:
                 yield Referent(target.variable, ()), value
             else:
                 yield from ((location, value) for location in locations(target))
+        for place, call in step.lent:
+            yield from ((location.within((None,)), call) for location in locations(place))
         for node in tree.walk(step.evaluated):
             if isinstance(node, tree.Atomic):
                 yield from ((location, node) for location in locations(node.target))
@@ -161,11 +164,11 @@ class References:
                 here |= bits
         return _Effect(here, elsewhere) if written.path else _Effect(replaces=here)
 
-    def _can_point_at(self, owner: tree.Expression, write: ast.expr | None) -> bool:
+    def _can_point_at(self, owner: tree.Expression, write: ast.AST | None) -> bool:
         return tree.is_place(owner) and not (write and tree.is_read_only(owner, self._function))
 
     def _obstacle(
-        self, binding: Binding, write: ast.expr | None, stored: Bits, replaced: Bits
+        self, binding: Binding, write: ast.AST | None, stored: Bits, replaced: Bits
     ) -> tuple[str, str] | None:
         """If neither a reference nor a copy would do what Python does, return why and the fix."""
         for owner in binding.owners:

@@ -33,6 +33,10 @@ class Step:
         return (*self.values, *(part for t in self.targets for part in places.address_of(t)))
 
     @functools.cached_property
+    def lent(self) -> list[tuple[tree.Expression, tree.FunctionCall]]:
+        return list(places.lent(self.evaluated))
+
+    @functools.cached_property
     def uses(self) -> list[tree.Expression]:
         """The parts of variables that it reads or writes, except those that it assigns whole."""
         parts = (t for t in self.targets if places.variable_of(t) and not isinstance(t, tree.Local))

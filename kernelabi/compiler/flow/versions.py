@@ -23,6 +23,7 @@ class Action:
     value: tree.Expression | None = None
     target: tree.Expression | None = None
     is_visible: bool = False  # True for a store to memory, a `return` or an `assert`.
+    is_only_a_call: bool = False  # True for a statement whose value is dropped.
     reads: dict[tree.Expression, list[tuple[Version, Path]]] = field(default_factory=dict)
     written: list[Version] = field(default_factory=list)
     controls: list[Action] = field(default_factory=list)  # These decide whether it runs.
@@ -96,11 +97,17 @@ class Versions:
                 if variable in self._current
             ]
         self.actions.append(action)
+        for place, _ in places.lent(action.evaluated):
+            self._write(action, self._lent(place))
         return action
 
-    def _write(self, action: Action, target: tree.Expression) -> None:
-        for variable, path in self._written_by(target):
-            if variable is None:
+    def _lent(self, place: tree.Expression) -> Iterable[_Part]:
+        """A call may write to any part of its argument."""
+        return [(variable, (*path, None)) for variable, path in self._parts(place)]
+
+    def _write(self, action: Action, parts: Iterable[_Part]) -> None:
+        for variable, path in parts:
+            if variable is None or variable.is_reference:
                 action.is_visible = True
                 continue
             version = self._new(variable, self._current.get(variable) if path else None)
@@ -118,7 +125,7 @@ class Versions:
                     for action, target in zip(values, step.targets, strict=True):
                         address = self._act(Action(places.address_of(target)), controls)
                         action.controls.append(address)
-                        self._write(action, target)
+                        self._write(action, self._written_by(target))
                 case tree.If():
                     test = self._act(Action(step.values), controls)
                     if not self._branch(statement, [test]):
@@ -131,7 +138,8 @@ class Versions:
                     return False
                 case _:
                     is_visible = not isinstance(statement, tree.Evaluate)
-                    self._act(Action(step.values, is_visible=is_visible), controls)
+                    action = self._act(Action(step.values, is_visible=is_visible), controls)
+                    action.is_only_a_call = not is_visible
                     if isinstance(statement, tree.Return):
                         return False
         return True
@@ -179,7 +187,8 @@ class Versions:
     def _written_in(self, block: tree.Block) -> set[tree.LocalVariable]:
         statements = (node for node in tree.walk(block) if isinstance(node, tree.Statement))
         targets = (target for each in statements for target in steps.step_of(each).targets)
-        return {variable for t in targets for variable, _ in self._written_by(t) if variable}
+        written = [*map(self._written_by, targets), *(self._lent(p) for p, _ in places.lent(block))]
+        return {variable for parts in written for variable, _ in parts if variable}
 
     def _arrive(self, keyword: str) -> None:
         loop = self._loops[-1]

@@ -33,7 +33,9 @@ def value(out: Builder, node: tree.Expression) -> Value:
             return _from_bytes(out, type, data)
         case tree.ConstantValue(value=int(number) | float(number)):
             return constant(in_register(type), number)
-        case tree.Local() if is_aggregate(type) and node.variable not in out.pointers:
+        case tree.Local(variable=variable) if is_aggregate(type) and not (
+            variable in out.pointers or variable.is_lent
+        ):
             return place(out, node).address  # No expression can write to it, so it needs no copy.
         case tree.Local() | tree.MemberAccess() | tree.Element():
             return memory.load(out, place(out, node), type)
@@ -66,10 +68,26 @@ def value(out: Builder, node: tree.Expression) -> Value:
                 memory.store(out, variable_place(out, variable), value(out, bound), variable.type)
             return value(out, node.body)
         case tree.FunctionCall():
-            arguments = [value(out, argument) for argument in node.arguments]
-            out.move_to(node.line)
-            return call(out, out.variant.callees[node], arguments)
+            return _call_site(out, node)
     raise AssertionError(node)
+
+
+def _call_site(out: Builder, node: tree.FunctionCall) -> Value:
+    """A mutated argument is passed by its address. One in a packed struct is copied both ways."""
+    arguments, unaligned = [], []
+    for parameter, argument in zip(node.callee.parameters, node.arguments, strict=True):
+        found = place(out, argument) if parameter.is_reference else None
+        if found and found.align < datalayout.extent(argument.type).align:
+            arguments.append(memory.load(out, found, argument.type))
+            unaligned.append((found, arguments[-1], argument.type))
+        else:
+            arguments.append(found.address if found else value(out, argument))
+    out.move_to(node.line)
+    line = [out.reported_line] * node.callee.is_library
+    result = call(out, out.variant.callees[node], arguments + line)
+    for each in unaligned:
+        memory.store(out, *each)
+    return result
 
 
 def call(out: Builder, variant: Variant, arguments: list[Value]) -> Value:

@@ -38,12 +38,12 @@ def require(
     second: Value = _ZERO,
 ) -> None:
     """Fault unless `holds`. The `message` may show `first` and `second` as `{0}` and `{1}`."""
-    module, texts = out.module, (f"{kind}\n{message}", out.function.source.definition.file)
+    module, texts = out.module, (f"{kind}\n{message}", out.variant.file)
     if texts not in module.message_rows:
         module.message_rows[texts] = len(module.messages) // (2 * _PIECE)
         module.messages += _rows(*map(faults.encode_text, texts))
     row = i32(module.message_rows[texts])
-    out.call("void", symbols.REQUIRE, holds, row, i32(out.line), first, second)
+    out.call("void", symbols.REQUIRE, holds, row, out.reported_line, first, second)
 
 
 def flag(out: Builder) -> list[Value]:

@@ -55,9 +55,10 @@ class ModuleBuilder:
     def metadata(self, text: str) -> str:
         return f"!{self._metadata.setdefault(text, len(self._metadata))}"
 
-    def unrolling(self, count: int) -> str:
-        """Return metadata that makes LLVM unroll a loop `count` times, and the assembler never."""
-        hint = self.metadata(f'!{{!"llvm.loop.unroll.count", i32 {count}}}')
+    def unrolling(self, count: int | None) -> str:
+        """Return metadata that makes LLVM unroll a loop `count` times or fully, and ptxas never."""
+        how = f'count", i32 {count}' if count else 'full"'
+        hint = self.metadata(f'!{{!"llvm.loop.unroll.{how}}}')
         return self.metadata(f"distinct !{{!{len(self._metadata)}, {hint}}}")
 
     def unrolling_once(self) -> str:

@@ -29,6 +29,13 @@ class Variant:
     callees: dict[tree.FunctionCall, Variant] = field(default_factory=dict)
     symbol: str = ""
 
+    @property
+    def file(self) -> str:
+        """The file that its faults name, which for a library function is its caller's."""
+        if self.caller and self.function.is_library:
+            return self.caller.file
+        return self.function.source.definition.file
+
     @functools.cached_property
     def _origins(self) -> Origins:
         return Origins(self.function, self.given)
@@ -39,6 +46,8 @@ class Variant:
 
     def describe(self, array: tree.Expression) -> str:
         """Return text such as "`row` (from `image`)", or "" for a value that has no name."""
+        if self.function.is_library:  # Its own names would mean nothing to the user.
+            return "".join(f"a `{each.type}`" for each in self.function.parameters[:1])
         written, origins = _written(array, _MAX_DEPTH), sorted(self._origins.of(array))
         sources = " or ".join(f"`{name}`" for name in origins)
         if not written or written.startswith("..."):
@@ -86,11 +95,12 @@ def variants(functions: Sequence[tree.FunctionInstance]) -> list[Variant]:
     def variant_for(
         caller: Variant, callee: tree.FunctionInstance, given: dict[str, Names]
     ) -> Variant:
-        known = made[callee]
+        known = [each for each in made[callee] if not callee.is_library or each.file == caller.file]
         found = next((each for each in known if each.given == given), None)
         found = found or _enclosing(caller, callee)  # A recursive call keeps its own variant.
         if not found and (not known or len(known) < most_variants(callee)):
             known.append(Variant(callee, given, caller))
+            made[callee].append(known[-1])
             pending[known[-1]] = None
         found = found or known[-1]
         merged = {name: names | found.given.get(name, names) for name, names in given.items()}

@@ -7,7 +7,7 @@ import math
 from kernelabi.compiler import magnitudes, tree
 from kernelabi.compiler.ir import LValue, Value
 from kernelabi.compiler.lower import faults, index_space, memory
-from kernelabi.compiler.lower.builder import Builder
+from kernelabi.compiler.lower.builder import CALLER_LINE, Builder
 from kernelabi.compiler.lower.datalayout import extent, in_register, is_aggregate
 from kernelabi.compiler.lower.expressions import place, referent, value, variable_place
 from kernelabi.lang.typesystem.types import I64, NONE
@@ -22,9 +22,9 @@ def parameters(function: tree.FunctionInstance) -> list[Value]:
 
 def define(out: Builder, attributes: str = "") -> None:
     """Finish an internal function. An aggregate result is written through `RESULT`."""
-    result = out.function.result
-    given: list[Value | str] = [*parameters(out.function), *index_space.parameters(out.function)]
-    given += faults.flag(out)
+    result, line = out.function.result, [CALLER_LINE] * out.function.is_library
+    given: list[Value | str] = [*parameters(out.function), *line]
+    given += [*index_space.parameters(out.function), *faults.flag(out)]
     if is_aggregate(result):
         out.define("internal void", [RESULT, *given], attributes)
     else:
@@ -34,7 +34,7 @@ def define(out: Builder, attributes: str = "") -> None:
 def body(out: Builder, arguments: list[Value]) -> None:
     function = out.function
     for parameter, argument in zip(function.parameters, arguments, strict=True):
-        if is_aggregate(parameter.type) and not parameter.is_written:
+        if parameter.is_reference or (is_aggregate(parameter.type) and not parameter.is_written):
             out.places[parameter] = memory.aligned(argument, parameter.type)
         else:
             memory.store(out, variable_place(out, parameter), argument, parameter.type)
@@ -161,12 +161,17 @@ def _loop(out: Builder, node: tree.While | tree.For) -> None:
             with out.when(out.binary("xor", _is_before(out, current, last, step), 1)):
                 out.jump(finished)
         memory.store(out, counter, out.binary("add nsw", current, step), I64)
-    is_chosen = out.backend.unrolls_again and _is_long_and_simple(node)
-    hint = out.module.unrolling(_UNROLL) if is_chosen else out.module.unrolling_once()
-    out.end(f"br label %{head}, !llvm.loop {hint}")
+    out.end(f"br label %{head}, !llvm.loop {_unrolling(out, node)}")
     out.start(finished)
     _block(out, node.otherwise)
     out.start(after)
+
+
+def _unrolling(out: Builder, loop: tree.While | tree.For) -> str:
+    if out.function.is_library:  # Its `for` loops are short, and its `while` loops should stay so.
+        return out.module.unrolling(None if isinstance(loop, tree.For) else 1)
+    is_chosen = out.backend.unrolls_again and _is_long_and_simple(loop)
+    return out.module.unrolling(_UNROLL) if is_chosen else out.module.unrolling_once()
 
 
 def _is_before(out: Builder, counter: Value, end: Value, step: Value) -> Value:

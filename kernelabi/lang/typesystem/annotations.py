@@ -18,7 +18,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 
 import typelayout
-from kernelabi.abi.kinds import Kind, Parameter
+from kernelabi.abi.kinds import FunctionKind, Kind, Parameter
 from kernelabi.abi.verify import textures
 from kernelabi.abi.verify.values import CTYPES_VALUES
 from kernelabi.errors import AbiError
@@ -27,19 +27,13 @@ from kernelabi.lang.typesystem.scopes import Scope
 from kernelabi.lang.typesystem.types import AnnotationError, Type
 
 MAX_DEPTH = 32
+SELF = TypeVar("SELF")  # It stands for `typing.Self`, which a method's receiver decides.
 _NUMBERS = {each.host: each for each in types.NUMBERS if each != types.BF16} | types.PYTHON_NUMBERS
 _CHOICES = "Use a number type such as `f32`, a `ka.Struct`, or a slice such as `ka.Slice[f32]`."
 
 # `dtype` gives each class its own dtype object. An array keeps that object, which tells its class
 # from others of the same layout. A dtype's metadata could hold the class, but `np.save` would warn.
 _dtypes = weakref.WeakKeyDictionary[type, np.dtype]()
-
-
-@typing.runtime_checkable
-class _Subscriptable(typing.Protocol):
-    """`FixedArray` and the vectors, which are built on this module and so describe themselves."""
-
-    def _type_for(self, arguments: Sequence[object], inner: Callable[[object], Type]) -> Type: ...
 
 
 def dtype(annotation: object) -> np.dtype:
@@ -70,6 +64,8 @@ def layout_of(annotation: object) -> typelayout.Layout:
     if isinstance(annotation, np.dtype | typelayout.Layout) or (
         isinstance(annotation, type) and issubclass(annotation, (np.generic, *CTYPES_VALUES))
     ):
+        if isinstance(annotation, type) and "_template_" in vars(annotation):
+            type_of(annotation)  # This refuses a generic Struct that lacks its arguments.
         return typelayout.of(annotation)
     return layouts.host_layout(type_of(annotation))
 
@@ -79,6 +75,9 @@ def kind_of(annotation: object, scope: Scope | None = None) -> Kind:
     named = scopes.evaluate(annotation, scope or {})
     if isinstance(named, type) and issubclass(named, textures.TexelObject):
         return textures.kind_of(named)
+    origins = [typing.get_origin(each) for each in (named, *typing.get_args(named))]
+    if origins == [parameters.ConstExpr, Callable]:  # The compiler has checked its types.
+        return FunctionKind("Callable", "")
     return type_of(named, scope).kind(layouts.host_layout)
 
 
@@ -115,6 +114,8 @@ def type_of(annotation: object, scope: Scope | None = None, depth: int = 0) -> T
         problem = f"The type contains itself, or is nested more than {MAX_DEPTH} deep."
         raise AnnotationError(problem, "Flatten it.")
     named: Any = scopes.evaluate(annotation, scope or {})
+    if isinstance(named, Type):
+        return named
     if isinstance(named, typing.NewType):
         return type_of(named.__supertype__, scope, depth + 1)
     if type(named).__name__ == "TypeAliasType":  # Before Python 3.12, `typing` lacks this class.
@@ -123,8 +124,8 @@ def type_of(annotation: object, scope: Scope | None = None, depth: int = 0) -> T
         return _subscripted(named, lambda inner: type_of(inner, scope, depth + 1))
     if named is None or named is NoneType:
         return types.NONE
-    if isinstance(named, TypeVar):
-        return types.GenericType(named)
+    if isinstance(variable := SELF if named is typing.Self else named, TypeVar):
+        return types.GenericType(variable)
     if isinstance(named, np.dtype):
         return host_types.type_of(named)
     if isinstance(named, type):
@@ -147,6 +148,8 @@ def _plain(cls: type, scope: Scope, depth: int) -> Type:
         return _NUMBERS[cls]
     if cls is str:
         return types.TEXT
+    if cls is complex:
+        return types.C128
     if issubclass(cls, enum.IntEnum | enum.IntFlag):
         return _enum(cls)
     if issubclass(cls, parameters.Annotation) or vars(cls).get("_subscripted_") is cls:
@@ -170,6 +173,11 @@ def _subscripted(alias: object, inner: Callable[[object], Type]) -> Type:
         return inner(arguments[0] if given is None else given)
     if origin is tuple and ... not in arguments:
         return types.TupleType(tuple(map(inner, arguments)))
+    if origin is Callable:
+        if not arguments or not isinstance(arguments[0], list):
+            fix = "Write one like `Callable[[f32, f32], f32]`."
+            raise AnnotationError("A `Callable` lists the types of its parameters.", fix)
+        return types.CallableType(tuple(map(inner, arguments[0])), inner(arguments[1]))
     if origin in (UnionType, typing.Union) and len(arguments) == 2 and NoneType in arguments:
         pointer = inner(arguments[arguments[0] is NoneType])
         if isinstance(pointer, types.PointerType):
@@ -179,12 +187,14 @@ def _subscripted(alias: object, inner: Callable[[object], Type]) -> Type:
             name = origin.__name__
             raise AnnotationError(f"`{name}` takes one element type.", f"Write `{name}[f32]`.")
         element = inner(arguments[0])
+        if origin is parameters.ConstExpr and isinstance(element, types.CallableType):
+            return types.ConstExprType(element)
         if origin is parameters.ConstExpr and not isinstance(element, types.StoredType):
             fix = "Use a number, a bool, a vector or a Struct, and an IntEnum for a choice."
             raise AnnotationError(f"A `ConstExpr` cannot be a `{element}`.", fix)
         is_void = element == types.NONE and origin in (parameters.Ptr, parameters.MutPtr)
         return origin._type(None if is_void else stored(element))
-    if isinstance(origin, _Subscriptable):
+    if isinstance(origin, types.Subscriptable):
         return origin._type_for(arguments, inner)
     if dataclasses.is_dataclass(origin) and (variables := getattr(origin, "__parameters__", ())):
         return substitute(inner(origin), dict(zip(variables, map(inner, arguments), strict=True)))
@@ -201,6 +211,12 @@ def substitute(type: Type, bindings: Mapping[TypeVar, Type]) -> Type:
         case types.DataclassType():
             members = (types.Member(m.name, substitute(m.type, bindings)) for m in type.members)
             return dataclasses.replace(type, members=tuple(members))
+        case types.CallableType():
+            *taken, result = (substitute(t, bindings) for t in (*type.parameters, type.result))
+            return types.CallableType(tuple(taken), result, type.function)
+        case types.RecordType(template=template, arguments=arguments) if template:
+            given = tuple(substitute(argument, bindings) for argument in arguments)
+            return type if given == arguments else template._type_for(given, type_of)
     if isinstance(type, types.Container) and type.element:
         element = substitute(type.element, bindings)
         return type if element is type.element else dataclasses.replace(type, element=element)

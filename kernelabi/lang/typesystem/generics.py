@@ -5,12 +5,14 @@ Each of them reads its own kind of arguments, and passes on what stands in each 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar, get_args, get_origin
 
 from kernelabi.lang.typesystem import scalars, types
-from kernelabi.lang.typesystem.annotations import type_of
+from kernelabi.lang.typesystem.annotations import substitute, type_of
 from kernelabi.lang.typesystem.types import AnnotationError, NumberType, Type
+
+Bindings = Mapping[TypeVar, Type]
 
 _BOUNDS: dict[object, tuple[str, Callable[[NumberType], bool]]] = {
     scalars.Float: ("a float type", lambda number: number.is_float),
@@ -47,31 +49,83 @@ def within(type: Type | None) -> list[types.GenericType]:
         return [type]
     if isinstance(type, types.Group):
         return [generic for member in type.members for generic in within(member.type)]
+    if isinstance(type, types.RecordType | types.CallableType):
+        return [generic for part in _parts(type) for generic in within(part)]
     return within(type.element) if isinstance(type, types.Container) else []
 
 
+def _parts(type: types.RecordType | types.CallableType) -> tuple[Type, ...]:
+    return type.arguments if isinstance(type, types.RecordType) else (*type.parameters, type.result)
+
+
 def pair(declared: Type | None, actual: Type | None) -> Iterator[tuple[TypeVar, Type]]:
-    """Yield each TypeVar in `declared`, with what stands in its place in `actual`."""
-    if isinstance(declared, types.GenericType) and actual:
-        yield declared.variable, actual
-    elif isinstance(declared, types.Group) and isinstance(actual, types.Group):
-        for formal, given in zip(declared.members, actual.members, strict=False):
-            yield from pair(formal.type, given.type)
-    elif isinstance(declared, types.Container) and isinstance(actual, types.Container):
-        yield from pair(declared.element, actual.element)
+    """Yield each TypeVar in `declared`, with what stands in its place in `actual`.
+
+    A host's array may hold a bare dtype, or plain numbers, where a Struct or a vector is declared.
+    """
+    if not actual or not within(declared):
+        return
+    if isinstance(declared, types.GenericType):
+        yield from [] if within(actual) else [(declared.variable, actual)]
+    for formal, given in _corresponding(declared, actual):
+        yield from pair(formal, given)
+
+
+def _corresponding(
+    declared: Type | None, actual: Type
+) -> Iterable[tuple[Type | None, Type | None]]:
+    if isinstance(declared, types.CallableType) and isinstance(actual, types.CallableType):
+        return zip(_parts(declared), _parts(actual), strict=False)
+    if isinstance(declared, types.RecordType):
+        if not isinstance(actual, types.RecordType | types.VectorType):
+            return [(member.type, actual) for member in declared.members]
+        if isinstance(actual, types.RecordType) and declared.template is actual.template:
+            return zip(declared.arguments, actual.arguments, strict=True)
+    if isinstance(declared, types.RecordType | types.Group) and isinstance(actual, types.Composite):
+        both = zip(declared.members, actual.members, strict=False)
+        return [(formal.type, given.type) for formal, given in both]
+    if isinstance(declared, types.Container) and isinstance(actual, types.Container):
+        return [(declared.element, actual.element)]
+    if isinstance(declared, types.VectorType | types.ArrayType):
+        members = actual.members if isinstance(actual, types.RecordType) else ()
+        return [(declared.element, members[0].type if members else actual)]
+    return []
+
+
+def inherited(cls: type, owner: str) -> dict[TypeVar, Type]:
+    """Return what a class has decided for the TypeVars of its generic base named `owner`."""
+    bindings: dict[TypeVar, Type] = {}
+    while cls.__name__ != owner:
+        for base in vars(cls).get("__orig_bases__", cls.__bases__):
+            origin = get_origin(base) or base
+            if any(each.__name__ == owner for each in origin.__mro__):
+                given = [substitute(type_of(each), bindings) for each in get_args(base)]
+                variables = vars(origin).get("__parameters__", ())
+                cls, bindings = origin, dict(zip(variables, given, strict=False))
+                break
+        else:
+            return {}
+    return bindings
+
+
+def admits(variable: TypeVar, type: Type) -> bool:
+    if variable.__bound__ in _BOUNDS:
+        return isinstance(type, NumberType) and _BOUNDS[variable.__bound__][1](type)
+    return not _limits(variable) or type in _limits(variable)
+
+
+def _limits(variable: TypeVar) -> list[Type]:
+    limits = variable.__constraints__ or [variable.__bound__] * bool(variable.__bound__)
+    return [type_of(limit) for limit in limits]
 
 
 def require_within_bound(variable: TypeVar, type: Type) -> None:
+    if admits(variable, type):
+        return
     if variable.__bound__ in _BOUNDS:
-        expected, admits = _BOUNDS[variable.__bound__]
-        if isinstance(type, NumberType) and admits(type):
-            return
+        expected = _BOUNDS[variable.__bound__][0]
     else:
-        limits = variable.__constraints__ or [variable.__bound__] * bool(variable.__bound__)
-        allowed = [type_of(limit) for limit in limits]
-        if not allowed or type in allowed:
-            return
-        expected = " or ".join(f"`{each}`" for each in allowed)
+        expected = " or ".join(f"`{each}`" for each in _limits(variable))
     name = variable.__name__
     fix = f"Convert the argument, or loosen the bound of `{name}`."
     raise AnnotationError(f"`{name}` is {expected}, not `{type}`.", fix)

@@ -52,9 +52,7 @@ def _declared(source: object, layout: Layout) -> StoredType | None:
 def _read(layout: Layout, enclosing: tuple[int, ...]) -> StoredType:
     match layout:
         case typelayout.Scalar(kind="complex"):
-            part = types.NumberType("float", layout.size // 2)
-            members = Member("real", part), Member("imag", part)
-            return RecordType(f"complex{8 * layout.size}", members)
+            return types.complex_of(_number(typelayout.Scalar("float", layout.size // 2, 1)))
         case typelayout.Scalar():
             return _number(layout)
         case typelayout.Enum():

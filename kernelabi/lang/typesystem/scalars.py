@@ -13,6 +13,8 @@ u64 = np.uint64
 f16 = np.float16
 f32 = np.float32
 f64 = np.float64
+c64 = np.complex64
+c128 = np.complex128
 
 Integer = np.integer
 Float = np.floating

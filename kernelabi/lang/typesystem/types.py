@@ -9,15 +9,15 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
 from kernelabi.abi import kinds
 from kernelabi.lang.typesystem import scalars
-from typelayout import Layout, Opaque
+from typelayout import Layout, Opaque, Scalar
 
 Describe = Callable[["Type"], Layout]  # The host and the compiler each have their own.
 CtypesRecord = type[ctypes.Structure] | type[ctypes.Union]
@@ -31,6 +31,13 @@ class AnnotationError(TypeError):
         super().__init__(f"{problem} {fix}".strip())
         self.problem = problem
         self.fix = fix
+
+
+@runtime_checkable
+class Subscriptable(Protocol):
+    """A class such as `FixedArray` or a generic Struct, which makes its own types."""
+
+    def _type_for(self, arguments: Sequence[object], inner: Callable[[object], Type]) -> Type: ...
 
 
 @dataclass(frozen=True)
@@ -151,12 +158,45 @@ class RecordType(StoredType):
     pack: int | None = None
     size: int | None = None  # It is set only if the members have offsets.
     cls: CtypesRecord | None = field(default=None, repr=False)  # Kernels can call its methods.
+    # For `Pair[f32]` or `Pair[T]`, these are the generic class and what stands in its brackets.
+    template: Subscriptable | None = field(default=None, repr=False)
+    arguments: tuple[Type, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return self.name
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.members), self.cls))  # Nested members are slow to hash.
+
+
+class ComplexType(RecordType):
+    """A complex number. It is a struct of two floats to all but the rules of arithmetic."""
+
+    def __str__(self) -> str:
+        return f"c{2 * self.part.bits}"
+
+    @property
+    def part(self) -> NumberType:
+        return cast("NumberType", self.members[0].type)
+
+    @property
+    def host(self) -> Any:
+        return np.dtype(self.name).type
+
+
+def complex_of(part: NumberType) -> ComplexType:
+    """Return the smallest complex type whose parts can hold a float type."""
+    return C128 if part == F64 else C64
+
+
+C64, C128 = (
+    ComplexType(
+        f"complex{2 * part.bits}",
+        (Member("real", part), Member("imag", part)),
+        measured=Scalar("complex", 2 * part.size, part.size),
+    )
+    for part in (F32, F64)
+)
 
 
 @dataclass(frozen=True)
@@ -272,14 +312,38 @@ class ThreadSliceType(RefType):
 
 
 @dataclass(frozen=True)
+class CallableType(Type):
+    """A `@function` as an argument. It exists only at compile time."""
+
+    parameters: tuple[Type, ...]
+    result: Type
+    function: Callable[..., object] | None = None  # It is set once the argument is known.
+
+    def __str__(self) -> str:
+        return f"Callable[[{', '.join(map(str, self.parameters))}], {self.result}]"
+
+
+@dataclass(frozen=True)
+class ClassType(Type):
+    """The first argument of a class method. It exists only at compile time."""
+
+    cls: type
+
+    def __str__(self) -> str:
+        return f"type[{self.cls.__name__}]"
+
+
+@dataclass(frozen=True)
 class ConstExprType(Type):
     element: Type
-    data: bytes | None = None  # The value's bytes, once it is known.
+    data: bytes | None = None  # The value's bytes, or a function's name, once it is known.
 
     def __str__(self) -> str:
         return f"ConstExpr[{self.element}]"
 
     def kind(self, describe: Describe) -> kinds.Kind:
+        if isinstance(self.element, CallableType):
+            return kinds.FunctionKind(str(self.element), (self.data or b"").decode())
         return kinds.ConstExprKind(describe(self.element), self.data or b"")
 
 

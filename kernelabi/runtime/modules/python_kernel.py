@@ -17,7 +17,7 @@ from kernelabi.compiler.options import KernelOptions
 from kernelabi.errors import CompileError
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import importable_name
-from kernelabi.lang.typesystem.types import Type
+from kernelabi.lang.typesystem.types import CallableType, Type
 from kernelabi.nvidia import lints as linting
 from kernelabi.runtime.device import Device, default_ptx_target, default_target
 from kernelabi.runtime.image import Entry, Image, image_code
@@ -77,6 +77,7 @@ class PythonKernel(Kernel[P]):
         functools.update_wrapper(self, generic.definition.function, updated=())  # type: ignore[arg-type]
         self._generic = generic
         self._substitution = substitution
+        self._has_functions = any(isinstance(each, CallableType) for each in substitution.values())
         self._subject = f"Kernel `{self.name}`"
         self._units: dict[Backend, CheckedModule] = {}
         self._entries: dict[Target, Entry] = {}
@@ -154,6 +155,10 @@ class PythonKernel(Kernel[P]):
 
     def _entry(self, arguments: Sequence[object] | None, device: Device | None) -> Entry:
         generic = self._generic
+        if arguments is not None and self._has_functions:
+            specialization.require_same_functions(
+                self._subject, generic.declared, self._substitution, arguments
+            )
         if self._undecided and arguments is not None:
             verdict.check_count(
                 self.name, [f"{n}: {t}" for n, t in generic.declared.items()], len(arguments)

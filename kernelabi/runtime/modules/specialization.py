@@ -9,14 +9,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 import typelayout
 from kernelabi.abi.diagnostics.context import ArgumentContext, CallContext, Fix, describe
 from kernelabi.abi.verify import memory, values
+from kernelabi.abi.verify.arguments import function_name
 from kernelabi.errors import AbiError
+from kernelabi.lang.functions import DeviceFunction
+from kernelabi.lang.host_calls import callable_type
 from kernelabi.lang.typesystem import generics, host_types, types
 from kernelabi.lang.typesystem.annotations import stored, substitute, type_of
 from kernelabi.lang.typesystem.layouts import host_layout
@@ -24,6 +27,7 @@ from kernelabi.lang.typesystem.types import AnnotationError, Type
 from kernelabi.runtime.launch.config import LaunchConfig
 
 GenericParameter = TypeVar | str  # a string is the path of a ConstExpr, such as "settings.radius"
+# A constant is its bytes, or for a function a `CallableType` that holds it.
 Substitution = Mapping[GenericParameter, Type | bytes]
 
 _AXES = [list("xy"), list("xyz"), list("xyzw")]
@@ -60,6 +64,10 @@ def apply(
         data = substitution.get(prefix + name)
         if isinstance(type, types.ConstExprType) and isinstance(data, bytes):
             type = types.ConstExprType(type.element, data)
+        elif isinstance(type, types.ConstExprType) and isinstance(data, types.CallableType):
+            assert isinstance(type.element, types.CallableType)
+            element = dataclasses.replace(type.element, function=data.function)
+            type = types.ConstExprType(element, _name_of(data).encode())
         elif isinstance(type, types.DataclassType):
             inner = apply({m.name: m.type for m in type.members}, substitution, f"{prefix}{name}.")
             type = dataclasses.replace(type, members=tuple(starmap(types.Member, inner.items())))
@@ -68,10 +76,19 @@ def apply(
 
 
 def format_arguments(declared: Mapping[str, Type], substitution: Substitution) -> tuple[str, ...]:
-    shown: dict[GenericParameter, object] = dict(substitution)
+    # Lockfiles hold these names, and know a complex type by numpy's name for it.
+    shown = {k: v.name if isinstance(v, types.ComplexType) else v for k, v in substitution.items()}
     for path, constant in constants(apply(declared, substitution)).items():
-        shown[path] = values.unpack(host_layout(constant.element), constant.data or b"")
+        if isinstance(constant.element, types.CallableType):
+            shown[path] = _name_of(constant.element).rpartition(".")[2]
+        else:
+            shown[path] = values.unpack(host_layout(constant.element), constant.data or b"")
     return tuple(str(shown[each]) for each in generic_parameters(declared))
+
+
+def _name_of(chosen: types.CallableType) -> str:
+    assert isinstance(chosen.function, DeviceFunction)
+    return chosen.function._kernel_function_
 
 
 def undecided(
@@ -123,9 +140,12 @@ def deduced(
         if isinstance(variable, TypeVar) and variable not in substitution:
             _decide(substitution, variable, leaves)
     for type, value, context in leaves:
+        if _takes_function(type):
+            function_name(value, context)
         for generic in generics.within(type):
             if generic.variable not in substitution:
-                problem = f"It is None, which does not decide `{generic}`."
+                found = "None" if value is None else describe(value)
+                problem = f"It is {found}, which does not decide `{generic}`."
                 raise context.refusal(problem, Fix("Use `specialize`."))
         if isinstance(type, types.ConstExprType) and context.path not in substitution:
             substitution[context.path] = _pack(type, value, substitution, context)
@@ -157,7 +177,15 @@ def _decide(
 ) -> None:
     generic = types.GenericType(variable)
     given = [leaf for leaf in leaves if leaf[1] is not None and generic in generics.within(leaf[0])]
+    given, functions = (
+        [leaf for leaf in given if _takes_function(leaf[0]) is wanted] for wanted in (False, True)
+    )
     typed = [leaf for leaf in given if not isinstance(leaf[0], types.SharedSliceType)]
+    for type, value, context in () if any(_is_array(*leaf[:2]) for leaf in typed) else functions:
+        assert isinstance(type, types.ConstExprType)
+        if found := dict(generics.pair(type.element, callable_type(value))).get(variable):
+            _bind(substitution, variable, found, context)
+            return
     if given and not typed:
         problem = f"Its length does not decide `{variable.__name__}`."
         raise given[0][2].refusal(problem, Fix("Use `specialize`."))
@@ -170,6 +198,27 @@ def _decide(
         elements = [each for each in evidence if arrays and isinstance(each, Type)]
         decided = generics.decide(variable.__bound__, elements, evidence)
         _bind(substitution, variable, decided, (arrays or typed)[0][2])
+
+
+def _takes_function(declared: Type) -> bool:
+    inner = declared.element if isinstance(declared, types.ConstExprType) else None
+    return isinstance(inner, types.CallableType)
+
+
+def require_same_functions(
+    subject: str, declared: Mapping[str, Type], chosen: Substitution, arguments: Sequence[object]
+) -> None:
+    """The table knows a function only by its name, which two from one factory share."""
+    call = CallContext(subject, _ANY_LAUNCH)
+    for (name, type), argument in zip(declared.items(), arguments, strict=False):
+        for _, value, context in _generic_leaves(type, argument, ArgumentContext(call, name, type)):
+            known = chosen.get(context.path)
+            if isinstance(known, types.CallableType) and value is not known.function:
+                raise context.refusal(
+                    f"It is `{function_name(value, context)}`, and the kernel was specialised for "
+                    f"another function, `{_name_of(known)}`.",
+                    Fix("Pass that one, or launch the kernel without `specialize`."),
+                )
 
 
 def _is_array(declared: Type, value: object) -> bool:
@@ -204,13 +253,11 @@ def _evidence(
         )
     except AnnotationError as error:
         raise context.refusal(error.problem, Fix(error.fix)) from None
-    inner: Any = declared
-    inner = inner.element if is_memory or isinstance(declared, types.ConstExprType) else inner
-    while not isinstance(inner, types.GenericType):  # descend into vectors and fixed arrays
-        inner = inner.element
-        members = getattr(actual, "members", ())
-        actual = members[0].type if members else getattr(actual, "element", actual)
-    return _with_class(actual, variable)
+    inner = declared.element if isinstance(declared, _MEMORY | types.ConstExprType) else declared
+    if not (found := dict(generics.pair(inner, actual)).get(variable)):
+        problem = f"It holds `{actual}`, which does not decide `{variable.__name__}`."
+        raise context.refusal(problem, Fix(f"Pass a `{declared}`."))
+    return _with_class(found, variable)
 
 
 def _with_class(actual: Type, variable: TypeVar) -> Type:
@@ -244,7 +291,11 @@ def _bind(
 
 def _pack(
     type: types.ConstExprType, value: object, substitution: Substitution, context: ArgumentContext
-) -> bytes:
+) -> bytes | Type:
+    if isinstance(type.element, types.CallableType):
+        function_name(value, context)
+        assert isinstance(value, DeviceFunction)
+        return dataclasses.replace(type.element, function=value)
     element = substitute(type.element, bindings(substitution))
     if generics.within(element):
         raise context.refusal(f"`{element}` is not decided yet.", Fix("Give the types first."))

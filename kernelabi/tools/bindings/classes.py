@@ -16,7 +16,8 @@ import typelayout
 from kernelabi.abi.kinds import DataclassKind
 from kernelabi.dwarf.scalars import VECTOR_PREFIX
 from kernelabi.lang import structs
-from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem import scalars, types
+from kernelabi.lang.typesystem.annotations import layout_of
 from kernelabi.tools.bindings import names
 from typelayout import Array, BitField, Enum, Field, Layout, Pointer, Scalar, Union, storage
 from typelayout.model import RecordLayout
@@ -24,6 +25,10 @@ from typelayout.printing import format_type
 
 _PREFIXES = {"int": "i", "uint": "u", "char": "u", "float": "f", "bfloat": "bf"}
 _VECTOR = re.compile(rf"{VECTOR_PREFIX}[234]|__half2|__nv_bfloat162")
+_LIBRARY = re.compile(
+    r"(?P<template>Mat[234]|Quat(?=\[b?f))\[(?P<number>[iu]8|[iuf](16|32|64)|bf16)\]"
+    r"|complex(?P<bits>64|128)|Philox"
+)
 _BYTE = Scalar("uint", 1, 1)
 _OF_STRUCTS = {*dir(structs.Struct), *dir(type(ctypes.Structure)), "self", "ka", "np", "Literal"}
 _OF_ENUMS = {*dir(enum.IntEnum), "mro", "name", "value"}
@@ -94,7 +99,9 @@ class Classes:
                     self._written[layout] = (
                         self._enum(layout, name)
                         if isinstance(layout, Enum)
-                        else self._vector(layout) or self._record(layout, name)
+                        else _of_library(layout)
+                        or self._vector(layout)
+                        or self._record(layout, name)
                     )
                 return self._written[layout]
         return self.annotation(Array(_BYTE, layout.size), "")._replace(remark=format_type(layout))
@@ -208,6 +215,24 @@ class Classes:
         self.annotation(base, name)  # This writes its enum's class, if it has one.
         signed = (base.base if isinstance(base, Enum) else base).kind == "int"
         return f"{name} = _Bits({start}, {field.layout.width}{', signed=True' * signed})"
+
+
+def _of_library(record: RecordLayout) -> AnnotationText | None:
+    """Recognises a type such as `Mat3[f32]` by its name, if its layout is the library's too."""
+    if not (named := _LIBRARY.fullmatch(record.name)):
+        return None
+    from kernelabi.stdlib import matrices, quaternions, random
+
+    if number := named["number"]:
+        home = quaternions if named["template"] == "Quat" else matrices
+        text = f"ka.{named['template']}[ka.{number}]"
+        annotation = vars(home)[named["template"]][getattr(scalars, number)]
+    elif bits := named["bits"]:
+        text, annotation = f"ka.c{bits}", getattr(scalars, f"c{bits}")
+    else:
+        text, annotation = "ka.random.Philox", random.Philox
+    own = layout_of(annotation)
+    return None if typelayout.compare(own, record) else AnnotationText(text, own.align)
 
 
 def _fields(record: RecordLayout) -> list[Field]:

@@ -38,6 +38,7 @@ _IMPORTS = (
         "ctypes": "import ctypes",
         "dataclasses": "import dataclasses",
         "enum": "import enum",
+        "Callable": "from collections.abc import Callable",
         "Path": "from pathlib import Path",
         "Literal": "from typing import Literal",
     },

@@ -56,6 +56,8 @@ def _annotation(kind: Kind, classes: Classes, suggestion: str) -> str:
             return f"ka.{noun.title()}"
         case kinds.ValueKind():
             return classes.annotation(kind.element, suggestion).text
+        case kinds.FunctionKind():
+            return "ka.ConstExpr[Callable[..., object]]"
         case kinds.DataclassKind():
             return classes.dataclass(kind, _parameters(kind.members, classes, kind.name, ["ka"]))
     assert isinstance(kind, kinds.ArrayKind | kinds.SharedSliceKind | kinds.ConstExprKind)

@@ -186,6 +186,8 @@ def _arguments(parameters: Iterable[Parameter], prefix: str) -> Iterator[Argumen
                 yield Argument(name, named, SIZE_ONLY)
             case kinds.ConstExprKind():
                 yield Argument(name, kind.element, f"{form} {kind.data.hex()}")
+            case kinds.FunctionKind():
+                yield Argument(name, Opaque(0, 1, "Callable"), f"{form} {kind.function}")
             case kinds.SharedSliceKind():
                 yield Argument(name, kind.element, form)
             case _:

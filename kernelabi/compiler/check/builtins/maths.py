@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import contextlib
 import functools
 import math
@@ -11,6 +12,7 @@ import numpy as np
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import calls, conversions, numbers, operands
+from kernelabi.compiler.check.builtins import complexes
 from kernelabi.compiler.check.conversions import once, unpack, with_default_type
 from kernelabi.compiler.check.operands import (
     CompileTimeValue,
@@ -36,6 +38,7 @@ _PLAIN = {
 _ARITY = {name: count for count, names in _PLAIN.items() for name in names.split()}
 # numpy's functions of these names mean something else, at least for integers.
 _NUMPY_DIFFERS = ("remainder", "pow", "fmod", "dot", "cross", "isclose")
+_NOT_BY_ELEMENT = (*kernel_math.NOT_BY_ELEMENT, "isclose", "dot", "cross", "ldexp")
 _MOST_FACTORS = 1000
 _MOST_DIGITS = 400  # No float has this many digits before or after its point.
 
@@ -72,8 +75,14 @@ def _angle(name: str, scope: FunctionScope, x: Operand, /) -> Operand:
 
 
 def _ldexp(name: str, scope: FunctionScope, x: Operand, i: Operand, /) -> Operand:
-    _require(name, [x], 1)
     narrow = _within(scope, i, 1 << 16, "An exponent")
+    if numbers.has_vector([x]):
+        return once(
+            scope,
+            [x, narrow],
+            lambda v, n: numbers.by_element(scope, name, [v], lambda e: _ldexp(name, scope, e, n)),
+        )
+    _require(name, [x], 1)
     return numbers.in_common_type(
         scope, [x], lambda t: tree.Operation(t.type, name, (t, narrow)), floating=True
     )
@@ -91,7 +100,7 @@ def round_to_digits(scope: FunctionScope, x: Operand, ndigits: Operand) -> Opera
         assert isinstance(typed.type, types.NumberType)
         wide = F64 if typed.type.is_float else U64 if typed.type == U64 else I64
         function = rounding.round_float if wide == F64 else rounding.round_integer
-        arguments = calls.Arguments([conversions.as_number(scope, typed, wide), digits])
+        arguments = operands.Arguments([conversions.as_number(scope, typed, wide), digits])
         rounded = calls.call(scope, CompileTimeValue(function), arguments)
         return conversions.as_number(scope, rounded, typed.type)
 
@@ -119,7 +128,7 @@ def _split(name: str, scope: FunctionScope, x: Operand, /) -> Operand:
 
 def _algorithm(name: str, scope: FunctionScope, *values: Operand, **named: Operand) -> Operand:
     function = CompileTimeValue(getattr(kernel_math, name))
-    return calls.call(scope, function, calls.Arguments(values, named))
+    return calls.call(scope, function, operands.Arguments(values, named))
 
 
 def _count_bits(name: str, scope: FunctionScope, x: Operand, /) -> Operand:
@@ -183,7 +192,23 @@ def _require(name: str, values: Sequence[Operand], count: int) -> None:
         raise Mistake(f"`{name}` has {count} parameters, not {len(values)}.", "Check the call.")
     for value in values:
         if not operands.is_number(value):
-            raise Mistake(f"`{name}` takes numbers, not {describe(value)}.", "Pass one element.")
+            fix = "Pass its `.real`, `.imag` or `abs`." if operands.is_complex(value) else ""
+            problem = f"`{name}` takes numbers, not {describe(value)}."
+            raise Mistake(problem, fix or "Pass one element.")
+
+
+def _widening(name: str, rule: Callable[..., Operand]) -> Callable[..., Operand]:
+    """Wrap a rule for real numbers, so that it also takes vectors or a complex number."""
+
+    @functools.wraps(rule)
+    def apply(scope: FunctionScope, *values: Operand, **named: Operand) -> Operand:
+        if name in kernel_math.ON_COMPLEX and len(values) == 1 and operands.is_complex(values[0]):
+            return complexes.function(name, scope, *values)
+        if numbers.has_vector(values) and name not in _NOT_BY_ELEMENT:
+            return numbers.by_element(scope, name, values, functools.partial(rule, scope, **named))
+        return rule(scope, *values, **named)
+
+    return apply
 
 
 def _folding(
@@ -221,8 +246,12 @@ _BY_NAME: dict[str, Callable[..., Operand]] = {
     "cross": _cross,
 }
 RULES = {
-    function: _folding(function, functools.partial(rule, name))
+    function: _widening(name, _folding(function, functools.partial(rule, name)))
     for name, rule in _BY_NAME.items()
     for module in (kernel_math, math, np)
     if (function := vars(module).get(name)) and not (module is np and name in _NUMPY_DIFFERS)
+}
+RULES |= {
+    vars(cmath)[name]: functools.partial(complexes.function, name)
+    for name in kernel_math.ON_COMPLEX
 }

@@ -50,11 +50,13 @@ def field(scope: FunctionScope, value: Operand, specification: str = "") -> Part
     match value:
         case CompileTimeValue(Formatted(parts)) if not specification:
             return list(parts)
-        case CompileTimeValue(str() | int() | float() | None as known):
+        case CompileTimeValue(str() | int() | float() | complex() | None as known):
             try:
                 return [format(known, specification)]
             except (ValueError, TypeError) as error:
                 raise Mistake(f"This cannot be formatted: {error}.", "Change the format.") from None
+    if operands.is_complex(value):
+        return _complex(scope, conversions.with_default_type(scope, value), specification)
     type = operands.own_type(value)
     if isinstance(type, types.ArrayType) and type.length <= MAX_FIELDS and operands.is_pure(value):
         assert isinstance(value, tree.Expression)
@@ -99,6 +101,17 @@ def _shortest(
     is_whole = tree.Operation(types.BOOL, "==", (size, capped))  # `%g` shows it with no exponent.
     shown = tree.Let(types.F64, (binding,), conversions.as_number(scope, held, types.F64))
     return [(f"%.{digits}g", shown), ("%s", tree.Conditional(_C_STRING, is_whole, *_ENDINGS))]
+
+
+def _complex(scope: FunctionScope, value: tree.Expression, specification: str) -> Parts:
+    """Format a complex number as Python does. The first field computes it for both."""
+    assert isinstance(value.type, types.ComplexType)
+    held, part = tree.local(tree.LocalVariable("", value.type)), value.type.part
+    real, imag = (tree.MemberAccess(part, held, position) for position in range(2))
+    form = specification or f".{_DIGITS[part.size]}g"
+    first = field(scope, tree.Let(part, ((held.variable, value),), real), form)
+    parts = [*first, *field(scope, imag, "+" + form.lstrip("+ ")), "j"]
+    return parts if specification else ["(", *parts, ")"]
 
 
 def _composite(scope: FunctionScope, value: Operand, specification: str) -> Parts:

@@ -11,18 +11,18 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from kernelabi.compiler import tree
-from kernelabi.compiler.check import access, conversions, numbers, operands
-from kernelabi.compiler.check.builtins import index_space, maths, output, threads
-from kernelabi.compiler.check.calls import Arguments
+from kernelabi.compiler.check import access, calls, conversions, numbers, operands
+from kernelabi.compiler.check.builtins import complexes, index_space, maths, output, threads
 from kernelabi.compiler.check.conversions import constant_integer, with_default_type
-from kernelabi.compiler.check.operands import CompileTimeValue, Items, Operand, describe
+from kernelabi.compiler.check.operands import Arguments, CompileTimeValue, Items, Operand, describe
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang import intrinsics
+from kernelabi.lang import cells, intrinsics
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.annotations import stored
 from kernelabi.lang.typesystem.layouts import host_layout
@@ -32,18 +32,20 @@ from kernelabi.lang.variables import MAX_BYTES
 Rule = Callable[..., Operand]
 
 _NONE = CompileTimeValue(None)
+_ALSO: dict[type, type] = {np.int64: int, np.bool_: bool}  # A kernel does not tell these apart.
 
 
 def rule_for(callee: Operand) -> Rule | None:
-    return _RULES.get(id(callee.value)) if isinstance(callee, CompileTimeValue) else None
+    known = operands.python_value(callee)
+    return known.rule if isinstance(known, operands.BoundRule) else _RULES.get(id(known))
 
 
 def apply(scope: FunctionScope, rule: Rule, name: str, arguments: Arguments) -> Operand:
-    arguments.bind(_signature(rule), name)  # This refuses a call that does not fit.
+    calls.bind(arguments, _signature(rule), name)  # This refuses a call that does not fit.
     return rule(scope, *arguments.positional, **arguments.named)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=512)
 def _signature(rule: Rule) -> inspect.Signature:
     _, *parameters = inspect.signature(rule).parameters.values()
     return inspect.Signature(parameters)
@@ -60,7 +62,40 @@ def _len(scope: FunctionScope, x: Operand, /) -> Operand:
 
 
 def _abs(scope: FunctionScope, x: Operand, /) -> Operand:
-    return numbers.operate(scope, "abs", x)
+    if method := calls.method(x, "__abs__"):
+        return calls.call(scope, method, Arguments([]))
+    operate = complexes.operate if operands.is_complex(x) else numbers.operate
+    return operate(scope, "abs", x)
+
+
+def _class_of(scope: FunctionScope, value: Operand, /) -> Operand:
+    """Check `type(value)`. An array is numpy's, as on the host."""
+    if not operands.is_pure(value):
+        raise Mistake("This would not be computed.", "Assign it to a variable first.")
+    if isinstance(value, CompileTimeValue):
+        return CompileTimeValue(type(value.value))
+    match own := conversions.with_default_type(scope, value).type:
+        case types.NumberType() | types.ComplexType():
+            return CompileTimeValue(own.host)
+        case types.TupleType():
+            return CompileTimeValue(tuple)
+        case types.SliceType():
+            return CompileTimeValue(str if own == types.TEXT else np.ndarray)
+        case types.ArrayType():
+            return CompileTimeValue(cells.FixedArray)
+    return CompileTimeValue(types.user_class(own) or cells.class_of(own) or object)
+
+
+def _isinstance(scope: FunctionScope, value: Operand, classes: Operand, /) -> Operand:
+    cls = operands.python_value(_class_of(scope, value))
+    wanted = classes.items if isinstance(classes, Items) else [classes]
+    assert isinstance(cls, type)
+    try:
+        among = tuple(cast("type", operands.python_value(each)) for each in wanted)
+        return CompileTimeValue(any(issubclass(c, among) for c in (cls, _ALSO.get(cls, cls))))
+    except TypeError:
+        fix = "Name a class with no TypeVar, such as `f32`, `tuple` or `ka.Vec3`."
+        raise Mistake("`isinstance` needs a class, or a tuple of them.", fix) from None
 
 
 def _extreme(name: str, scope: FunctionScope, a: Operand, /, *others: Operand) -> Operand:
@@ -71,7 +106,8 @@ def _extreme(name: str, scope: FunctionScope, a: Operand, /, *others: Operand) -
 
 
 def _pow(scope: FunctionScope, base: Operand, exp: Operand) -> Operand:
-    return numbers.operate(scope, "**", base, exp)
+    has_complex = operands.is_complex(base) or operands.is_complex(exp)
+    return (complexes.operate if has_complex else numbers.operate)(scope, "**", base, exp)
 
 
 def _divmod(scope: FunctionScope, a: Operand, b: Operand, /) -> Operand:
@@ -152,6 +188,9 @@ def _allocate(space: tree.Space, scope: FunctionScope, shape: Operand, element: 
 
 _BY_FUNCTION: dict[object, Rule] = {
     len: _len,
+    type: _class_of,
+    isinstance: _isinstance,
+    complex: complexes.from_parts,
     abs: _abs,
     np.abs: _abs,
     min: partial(_extreme, "min"),

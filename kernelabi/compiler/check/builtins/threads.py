@@ -8,7 +8,7 @@ from functools import partial
 
 import typelayout
 from kernelabi.compiler import tree
-from kernelabi.compiler.check import access, conversions, numbers, operands
+from kernelabi.compiler.check import access, conversions, numbers, operands, writing
 from kernelabi.compiler.check.conversions import with_default_type
 from kernelabi.compiler.check.operands import CompileTimeValue, Operand, describe
 from kernelabi.compiler.check.scope import FunctionScope
@@ -75,7 +75,7 @@ def _target(
         raise Mistake("`field` is a literal string.", 'Write one like `field="mass"`.')
     for part in path.split(".") if path is not None else ():
         place = access.attribute(scope, place, part)
-    target = access.writable(scope, place)
+    target = writing.writable(scope, place)
     if isinstance(tree.owner(target), tree.Local):
         raise Mistake("An atomic updates memory, and this is a copy.", "Index the slice itself.")
     return target

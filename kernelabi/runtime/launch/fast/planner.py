@@ -164,6 +164,8 @@ class _PlanWriter:
                 self._value(kind.element, value, source)
             case kinds.ConstExprKind():
                 self._constant(value, source)
+            case kinds.FunctionKind():
+                self.steps.same(source, value)
             case kinds.SharedSliceKind() if type(value) in _INTEGERS:
                 target, _ = self._slot(), self._slot()
                 self.steps.add(

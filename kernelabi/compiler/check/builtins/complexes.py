@@ -1,0 +1,243 @@
+"""Rules for complex numbers. They choose types as for floats, and `stdlib` does the arithmetic.
+
+A variable that starts as `0j` is kept as two float variables, whose types are inferred as usual.
+"""
+
+from __future__ import annotations
+
+import cmath
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from kernelabi.compiler import tree
+from kernelabi.compiler.check import calls, conversions, numbers, operands
+from kernelabi.compiler.check.conversions import as_complex, as_number, once, unpack
+from kernelabi.compiler.check.operands import (
+    CompileTimeValue,
+    Operand,
+    Untyped,
+    UntypedComplex,
+    describe,
+)
+from kernelabi.compiler.check.scope import FunctionScope
+from kernelabi.compiler.parse import Mistake
+from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem.types import F64, NumberType
+
+_Build = Callable[[NumberType], tree.Expression]  # It takes the type of the two parts.
+
+_ZERO = CompileTimeValue(0)
+_PARTS = "real", "imag"
+_FUNCTIONS = {"*": "multiply", "/": "divide", "**": "power"}
+
+
+def _part(type: NumberType) -> NumberType:
+    """There are no complex numbers of 16-bit floats."""
+    return type if type == F64 else types.F32
+
+
+def _like(scope: FunctionScope, name: str, values: Sequence[Operand]) -> Operand:
+    """Return a float whose type is that of the parts of an operation's result."""
+    reals = []
+    for value in values:
+        if not (real := conversions.real_like(value)):
+            raise Mistake(f"`{name}` does not apply to {describe(value)}.", "Apply it to numbers.")
+        reals.append(real)
+    typed = (v for v in values if isinstance(v, tree.Expression) and not operands.is_inferred(v))
+    floats = {v.type: operands.number_type(conversions.real_like(v) or v) for v in typed}
+    floats = {type: part for type, part in floats.items() if part and part.is_float}
+    if len(set(floats.values())) > 1:
+        raise numbers.mixed([*floats])
+    return numbers.in_common_type(scope, reals, lambda first, *_: first, floating=True)
+
+
+def _complex(scope: FunctionScope, like: Operand, build: _Build) -> Operand:
+    """Build a result now if its type is settled, or else when it is used."""
+    if not (own := operands.number_type(like)):
+        return UntypedComplex(lambda part: build(_part(part)), like)
+    value = build(_part(own))
+    if not operands.is_inferred(like):
+        return value
+    return UntypedComplex(partial(as_complex, scope, value), like)
+
+
+def _real(scope: FunctionScope, like: Operand, build: _Build, is_variable: bool = False) -> Operand:
+    def in_type(type: NumberType) -> tree.Expression:
+        return as_number(scope, build(_part(type)), type)
+
+    if own := operands.number_type(like):
+        return operands.retyped(in_type(own), own)
+    return Untyped(True, in_type, operands.variables_of(like), is_variable)
+
+
+def _call(scope: FunctionScope, function: str, *values: Operand) -> tree.Expression:
+    from kernelabi.stdlib import complexes  # Most kernels never need it.
+
+    callee = CompileTimeValue(getattr(complexes, function))
+    return conversions.with_default_type(
+        scope, calls.call(scope, callee, operands.Arguments(values))
+    )
+
+
+def _literals(values: Sequence[Operand]) -> list[complex] | None:
+    known = [
+        each
+        for each in map(operands.python_value, values)
+        if isinstance(each, int | float | complex)
+    ]
+    return [*known] if len(known) == len(values) else None
+
+
+def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
+    if name not in ("+", "-", "negate", "abs", "==", "!=", *_FUNCTIONS):
+        fix = "Apply it to their `.real`, `.imag` or `abs`."
+        raise Mistake(f"Complex numbers have no `{name}`.", fix)
+    like = _like(scope, name, values)
+    if literals := _literals(values):
+        try:
+            return CompileTimeValue(numbers.PYTHON[name](*literals))
+        except ArithmeticError as error:
+            raise Mistake(f"This cannot be computed: {error}.", "Change its operands.") from None
+    if name == "abs":
+        return _real(
+            scope, like, lambda part: _call(scope, "absolute", as_complex(scope, values[0], part))
+        )
+    if name in ("==", "!="):
+        part = _part(operands.number_type(like) or conversions.default_type(scope, [like]))
+        sides = [as_complex(scope, value, part) for value in values]
+        return once(scope, sides, lambda a, b: numbers.compare(scope, name, unpack(a), unpack(b)))
+    return _complex(scope, like, partial(_arithmetic, scope, name, values))
+
+
+def _arithmetic(
+    scope: FunctionScope, name: str, values: Sequence[Operand], part: NumberType
+) -> tree.Expression:
+    left, right = values[0], values[-1]
+    if name == "**" and operands.is_integer(right):
+        count = conversions.integer(scope, right, "An exponent")
+        return _call(scope, "whole_power", as_complex(scope, left, part), count)
+    is_scaling = name in ("*", "/") and not operands.is_complex(right)
+    is_scaling |= name == "*" and not operands.is_complex(left)
+    typed = [
+        as_number(scope, value, part)
+        if is_scaling and operands.is_number(value)
+        else as_complex(scope, value, part)
+        for value in values
+    ]
+    if name in _FUNCTIONS and not is_scaling:
+        return _call(scope, _FUNCTIONS[name], *typed)
+
+    def by_part(*whole: tree.Expression) -> Operand:
+        columns = (
+            unpack(each).items if operands.is_complex(each) else [each] * 2 for each in whole
+        )
+        real, imag = map(partial(numbers.operate, scope, name), *columns)
+        return _joined(scope, real, imag, part)
+
+    return once(scope, typed, by_part)
+
+
+def _joined(
+    scope: FunctionScope, real: Operand, imag: Operand, part: NumberType
+) -> tree.Expression:
+    parts = (as_number(scope, each, part) for each in (real, imag))
+    return tree.Construct(types.complex_of(part), tuple(enumerate(parts)))
+
+
+def function(name: str, scope: FunctionScope, z: Operand, /) -> Operand:
+    """Check `exp`, `log`, `sqrt` or `conjugate`."""
+    like = _like(scope, name, [z])
+    for literal in _literals([z]) or ():
+        with contextlib.suppress(ArithmeticError, ValueError):
+            is_method = name == "conjugate"
+            return CompileTimeValue(
+                literal.conjugate() if is_method else vars(cmath)[name](literal)
+            )
+    return _complex(scope, like, lambda part: _call(scope, name, as_complex(scope, z, part)))
+
+
+def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZERO) -> Operand:
+    """Check Python's `complex(real, imag)`."""
+    if operands.is_complex(real) and operands.known(imag) == 0:
+        return real
+    if any(map(operands.is_complex, (real, imag))):
+        raise Mistake("The parts of a complex number are real.", "Write `a + 1j * b`.")
+    like = _like(scope, "complex", [real, imag])
+    if literals := _literals([real, imag]):
+        return CompileTimeValue(complex(*literals))
+    return _complex(scope, like, partial(_joined, scope, real, imag))
+
+
+def choose(scope: FunctionScope, test: tree.Expression, *sides: Operand) -> Operand:
+    def build(part: NumberType) -> tree.Expression:
+        then, otherwise = (as_complex(scope, side, part) for side in sides)
+        return tree.Conditional(then.type, test, then, otherwise)
+
+    return _complex(scope, _like(scope, "if", sides), build)
+
+
+def attribute(scope: FunctionScope, z: Operand, name: str) -> Operand | None:
+    """Return None for the fields of a typed number, which are those of any struct."""
+    if name == "conjugate":
+        return CompileTimeValue(operands.BoundRule(lambda scope: function(name, scope, z)))
+    if name not in _PARTS or not isinstance(z, UntypedComplex):
+        return None
+
+    def build(part: NumberType) -> tree.Expression:
+        return tree.MemberAccess(part, as_complex(scope, z, part), _PARTS.index(name))
+
+    return _real(scope, z.like, build, z.is_variable)
+
+
+def is_kept_in_parts(scope: FunctionScope, name: str, value: Operand) -> bool:
+    if name in scope.inference.complex:
+        return True
+    is_constant = isinstance(value, CompileTimeValue) and scope.assignments[name] == 1
+    is_untyped = operands.is_complex(value) and not isinstance(value, tree.Expression)
+    return is_untyped and not is_constant and not scope.is_declared(name) and name in scope.reads
+
+
+def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]:
+    """Return the two float variables of a complex one, with what to assign to each in turn."""
+    inference, names = scope.inference, [f"{name}.{part}" for part in _PARTS]
+    inference.complex.add(name)
+    for each in names:
+        scope.assignments[each] = scope.assignments[name]
+        if each not in inference.variables:
+            inference.declare(each)
+    if isinstance(known := operands.python_value(value), int | float | complex):
+        inference.float_type(names)  # This gives them one type.
+        return {
+            n: CompileTimeValue(float(p))
+            for n, p in zip(names, (known.real, known.imag), strict=True)
+        }
+    if not conversions.real_like(value):
+        problem = f"`{name}` is a complex number, and cannot become {describe(value)}."
+        raise Mistake(problem, "Use another name for the new value.")
+    like = _like(scope, name, [value])
+    inferred = inference.float_type(
+        [*names, *(like.variables if isinstance(like, Untyped) else ())]
+    )
+    is_settled = inference.variables[names[0]].has_typed_float
+    part = operands.number_type(like) or (
+        inference.storage_type(names[0]) if is_settled else inferred
+    )
+    whole = as_complex(scope, value, _part(part))
+    copy = tree.local(tree.LocalVariable("", whole.type))
+    real, imag = unpack(copy).items
+    assert isinstance(real, tree.Expression)
+    parts = tree.Let(real.type, ((copy.variable, whole),), real), imag
+    return {
+        n: _real(scope, like, partial(as_number, scope, p))
+        for n, p in zip(names, parts, strict=True)
+    }
+
+
+def read(scope: FunctionScope, name: str) -> Operand | None:
+    """Return a variable that is kept in parts, or None for any other name."""
+    if name not in scope.inference.complex:
+        return None
+    real, imag = (scope.read(f"{name}.{part}", name) for part in _PARTS)
+    like = _like(scope, name, [real, imag])
+    return UntypedComplex(partial(_joined, scope, real, imag), like, is_variable=True)
