@@ -56,7 +56,7 @@ def side_by_side(text, *works):
 
 def programs():
     for name, kernel in EXAMPLES.items():
-        module = __import__(f"examples.{name}", fromlist=[kernel])
+        module = __import__(name)
         yield name, getattr(module, kernel).ptx
     yield "division", ka.Module.from_cuda(DIVISION, arch=ARCH).ptx
 

@@ -1,13 +1,11 @@
 """Spheres with shadows and reflections over a chequered floor, written to spheres.png."""
 
 import math
-import struct
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from pictures import save
 
 import kernelabi as ka
 from kernelabi import f32, u8
@@ -90,16 +88,6 @@ def render(spheres: ka.Slice[Sphere], picture: ka.MutSlice3D[u8]) -> None:
             picture[row, column, channel] = u8(255 * min(colour[channel], f32(1)) ** (1 / 2.2))
 
 
-def as_png(picture: NDArray[u8]) -> bytes:
-    def chunk(data: bytes) -> bytes:
-        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
-
-    height, width, _ = picture.shape
-    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    rows = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in picture))
-    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(rows) + chunk(b"IEND")
-
-
 def main(path: Path) -> None:
     spheres = np.array(
         [
@@ -111,8 +99,7 @@ def main(path: Path) -> None:
     )
     picture = np.zeros((HEIGHT, WIDTH, 3), u8)
     render[(WIDTH // 16, HEIGHT // 16), (16, 16)](spheres, picture)
-    path.write_bytes(as_png(picture))
-    print(f"Wrote {path}.")
+    save(picture, path)
 
 
 if __name__ == "__main__":
