@@ -22,7 +22,7 @@ from kernelabi.nvidia.assemble import assemble
 from kernelabi.nvidia.cubin import Cubin
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
+sys.path[:0] = str(ROOT), str(ROOT / "examples")
 from tests import stand_in  # noqa: E402
 
 ARCH = "sm_80"
