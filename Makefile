@@ -29,7 +29,7 @@ test-torch:
 test-rocm: export ROCM_PATH = $(abspath $(ROCM))
 test-rocm: $(VENV)/installed $(ROCM)/lib/libhiprtc.so
 	$(BIN)/pytest -q -m rocm
-	$(BIN)/pytest -q -p tests.amd.survey tests/compiler
+	$(BIN)/pytest -q -p tests.amd.survey tests/compiler tests/stdlib tests/runtime/launch/test_index_space.py
 	$(BIN)/python -m tests.differential.amd_structs 1000
 
 %/lib/libhiprtc.so:

@@ -125,3 +125,21 @@ def test_reciprocal_roots_and_conversions_hold_at_the_ends_of_their_ranges():
     Launch(kernel, "gfx942", 1, 4, x, roots, whole)
     assert (roots == 1 / np.sqrt(x)).all()
     assert whole.tolist() == [0, 0, 6, 2**31 - 1]
+
+
+@both_widths
+def test_the_library_combines_warps_and_blocks_whose_last_warp_is_short(arch, width):
+    body = """
+        i = ka.thread_idx.x + ka.block_dim.x * ka.thread_idx.y
+        value, odd = x[i], ka.warp.ballot(i % 2 == 1)
+        in_warp = ka.warp.sum(value), ka.warp.max(value, odd if i % 2 else ~odd)
+        out[5 * i], out[5 * i + 1] = in_warp
+        out[5 * i + 2], out[5 * i + 3] = ka.block.min(value), ka.block.sum(value)
+        out[5 * i + 4] = ka.block.exclusive_sum(value)
+    """
+    x, out = np.random.default_rng(0).integers(-999, 999, 70, np.int32), np.zeros((70, 5), np.int32)
+    kernel = kernel_of("x: ka.Slice[i32], out: ka.MutSlice[i32]", body)
+    Launch(kernel, arch, 1, (10, 7), x, out.ravel())
+    for i, found in enumerate(out.tolist()):
+        warp = x[i - i % width :][:width]
+        assert found == [warp.sum(), warp[i % 2 :: 2].max(), x.min(), x.sum(), x[:i].sum()]
