@@ -54,8 +54,8 @@ def _from_copies(
         code, _, files = backend(copy, unit.includes.rebased(text, root), flags)
     except Rejection as rejection:
         # A macro may name a header that the snapshot does not hold yet.
-        wanted = includes.matches(unit.includes.folders, [rejection.missing_header])
-        read = originals(rejection.files)
+        wanted: Iterable[str] = includes.matches(unit.includes.folders, [rejection.missing_header])
+        read: list[str] = originals(rejection.files)
         _remember(unit, [*read, *wanted])
         _require_unchanged(unit, rejection.files, root)
         raise Rejection(rejection.log.replace(str(root), ""), read) from None

@@ -29,10 +29,20 @@ def with_hiprtc(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
 
 
 def as_hipcc(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
+    """The headers of libraries that are not installed are empty."""
+    return _with_prelude(unit, text, flags, "-idirafter")
+
+
+def without_libraries(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
+    """Works like `as_hipcc`, for installed headers that need more of HIP than we have."""
+    return _with_prelude(unit, text, flags, "-isystem")
+
+
+def _with_prelude(unit: Unit, text: str, flags: Sequence[str], search: str) -> HipCompilation:
     with watching.scratch() as scratch:
         (scratch / "prelude.h").write_bytes(encoded(headers.prelude(unit)))
         empty = _written(dict.fromkeys(headers.dispensable(unit), ""), scratch / "last")
-        last = (f"-idirafter{folder}" for folder in (empty, *headers.compilers_own()))
+        last = [f"{search}{empty}", *(f"-idirafter{each}" for each in headers.compilers_own())]
         more = [*_WITHOUT_HEADER, "-include", str(scratch / "prelude.h"), *last]
         return _compiled(unit, text, [*flags, *more], scratch)
 
@@ -41,7 +51,7 @@ def _compiled(unit: Unit, text: str, flags: Sequence[str], scratch: Path) -> Hip
     early, definitions = options.split_macros(unit.options.command_macros)
     ours = _written(headers.replacements(unit), scratch / "first")
     rocms = (f"-isystem{folder}" for folder in unit.options.rocm_dirs)
-    arguments = [*_FLAGS, *early, *unit.options.paths, f"-isystem{ours}", *rocms, *flags]
+    arguments = [*_FLAGS, *early, *unit.options.paths, f"-isystem{ours}", *flags, *rocms]
 
     def attempt(text: str, beside: Sequence[str]) -> HipCompilation:
         source, arch = encoded(definitions + text), unit.options.arch

@@ -14,7 +14,7 @@ from kernelabi.cxx import dependence, snapshots
 from kernelabi.cxx.backends import Backend
 from kernelabi.cxx.diagnostics import APPENDIX, Rejection
 from kernelabi.cxx.hip import headers, options, pruning
-from kernelabi.cxx.hip.backend import as_hipcc, with_hiprtc
+from kernelabi.cxx.hip.backend import as_hipcc, with_hiprtc, without_libraries
 from kernelabi.cxx.hip.pruning import HostPruner
 from kernelabi.cxx.unit import STRING_NAME, Unit, line_directive
 from kernelabi.dwarf import symbols
@@ -75,7 +75,7 @@ class HipCompiler:
 
     def _compile(self, opening: str, appendix: Sequence[str], flags: Sequence[str]) -> Artifact:
         ways = [with_hiprtc, as_hipcc] if self.unit.name == STRING_NAME else [as_hipcc, with_hiprtc]
-        errors = {}
+        errors: dict[Backend[bytes], CompileError] = {}
         for backend in [self._backend] if self._backend else ways:
             try:
                 data = self._linked(backend, opening, appendix, flags)
@@ -86,6 +86,8 @@ class HipCompiler:
                     raise self._with_reasons(rejection) from None
                 errors[backend] = self._explained(self._with_reasons(rejection))
                 self.pruner = HostPruner(self._whole)
+                if backend is as_hipcc and self._blames_a_library(found):
+                    ways.insert(ways.index(backend) + 1, without_libraries)
             else:
                 self._backend = backend
                 return Artifact("hsaco", Target.named(self.unit.options.arch), data)
@@ -122,11 +124,18 @@ class HipCompiler:
             except Rejection as rejection:
                 rejections.append(rejection)
             log = rejections[-1].log
-            if pruning.EMPTY_BODY in log:  # The body was device code's after all.
+            if f"'{pruning.HOST_ONLY}'" in log:  # The body was device code's after all.
                 raise rejections[0]
-            may_prune = backend is as_hipcc and not self._backend and len(rejections) < _MOST_ROUNDS
+            may_prune = (
+                backend is not with_hiprtc and not self._backend and len(rejections) < _MOST_ROUNDS
+            )
             if not (may_prune and self.pruner.prune(pruning.errors_in(log))):
                 raise rejections[-1]
+
+    def _blames_a_library(self, errors: Sequence[pruning.CompilerError]) -> bool:
+        own = {self.unit.name, APPENDIX, *map(str, self.unit.includes.headers)}
+        is_elsewhere = any(error.spots[0].file not in own for error in errors)
+        return is_elsewhere and bool(headers.dispensable(self.unit))
 
     def _with_reasons(self, rejection: Rejection) -> Rejection:
         """Says of each name that is unknown because it was left out why it was."""

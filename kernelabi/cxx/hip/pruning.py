@@ -20,7 +20,7 @@ from kernelabi.cxx.diagnostics import APPENDIX
 from kernelabi.cxx.outline import TopLevelStatement
 from kernelabi.cxx.unit import Unit, cleaned, line_directive
 
-EMPTY_BODY = "__ka_left_out();"
+HOST_ONLY = "__ka_left_out"
 
 _MESSAGE = re.compile(r"(?m)^(\S.*?):(\d+):(\d+): (?:fatal )?(error|note): (.*)")
 _CAUSED_HERE = re.compile(r"(requested|required) here|called by")
@@ -116,13 +116,13 @@ class HostPruner:
             before = outline.without_comments(text[statement.start : body.start - 1])
             code = outline.without_comments(text[body.start : body.end])
             if self._is_for_the_host(re.split("[;{}]", before)[-1], code):
-                yield body.start, body.end, EMPTY_BODY
+                yield body.start, body.end, f"{HOST_ONLY}();"
         elif self._needs_what_is_absent(message) and self._may_go(statement, text):
             self.removed |= dict.fromkeys(self._names(statement), message)
             yield statement.start, statement.end, ""
 
     def _is_for_the_host(self, head: str, body: str) -> bool:
-        if self._device_code.search(head) or self._kernels.search(body) or EMPTY_BODY in body:
+        if self._device_code.search(head) or self._kernels.search(body) or HOST_ONLY in body:
             return False
         # Without a device lambda, this is a kernel that lacks its `__global__`.
         return not re.search(r"\b(thread|block)Idx\b", body) or bool(self._device_code.search(body))
