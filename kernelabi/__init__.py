@@ -48,7 +48,9 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.runtime.streams import Stream as Stream
     from kernelabi.runtime.timing import timer as timer
     from kernelabi.stubs import atomic as atomic
+    from kernelabi.stubs import block as block
     from kernelabi.stubs import math as math
+    from kernelabi.stubs import random as random
     from kernelabi.stubs import warp as warp
     from kernelabi.stubs.intrinsics import bitcast as bitcast
     from kernelabi.stubs.intrinsics import block_dim as block_dim
@@ -67,6 +69,10 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.stubs.intrinsics import thread_idx as thread_idx
     from kernelabi.stubs.intrinsics import threadfence as threadfence
     from kernelabi.stubs.intrinsics import warp_size as warp_size
+    from kernelabi.stubs.matrices import Mat2 as Mat2
+    from kernelabi.stubs.matrices import Mat3 as Mat3
+    from kernelabi.stubs.matrices import Mat4 as Mat4
+    from kernelabi.stubs.matrices import Quat as Quat
     from kernelabi.stubs.parameters import ConstExpr as ConstExpr
     from kernelabi.stubs.parameters import MutPtr as MutPtr
     from kernelabi.stubs.parameters import MutRef as MutRef
@@ -89,6 +95,8 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.stubs.scalars import Integer as Integer
     from kernelabi.stubs.scalars import Number as Number
     from kernelabi.stubs.scalars import bf16 as bf16
+    from kernelabi.stubs.scalars import c64 as c64
+    from kernelabi.stubs.scalars import c128 as c128
     from kernelabi.stubs.scalars import f16 as f16
     from kernelabi.stubs.scalars import f32 as f32
     from kernelabi.stubs.scalars import f64 as f64

@@ -25,6 +25,9 @@ class Accepts(Protocol[_T_co]):
 class Convertible(Protocol):
     def __kernel_arg__(self, config: LaunchConfig, /) -> object: ...
 
+class Addable(Protocol):
+    def __add__(self, other: Any, /) -> object: ...
+
 class Holds(Generic[_T_co]):
     """Device memory of any shape."""
 
@@ -38,7 +41,7 @@ class Aggregate:
     """An element that is not a number and not a ctypes type."""
 
 # An element type that does not name one dtype. Any numpy array may hold it, until it is launched.
-_Vague: TypeAlias = Accepts[float | np.generic | ctypes._CData] | Aggregate | None
+_Vague: TypeAlias = Accepts[complex | np.generic | ctypes._CData] | Aggregate | None
 
 class _BaseOf(Protocol[_T_contra]):
     """`np.float32` is a base of `f32`, and `np.float64`, which `f32` merely accepts, is not."""

@@ -97,5 +97,5 @@ def function(target: _Function, /) -> _Function:
 
 @overload
 def function(
-    *, device_only: bool = False, export: bool = False
+    *, device_only: bool = False, export: bool = False, mutates: str | tuple[str, ...] = ()
 ) -> Callable[[_Function], _Function]: ...

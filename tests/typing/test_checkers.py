@@ -42,6 +42,11 @@ def marked_lines():
     }
 
 
+def lines_ending(name, *marks):
+    lines = enumerate((PROGRAMS / name).read_text().splitlines(), 1)
+    return {number for number, line in lines if line.endswith(marks)}
+
+
 def mypy(run, files, *options):
     reports = map(json.loads, run("mypy", "--output=json", *options, *files).strip().splitlines())
     return [(r["file"], r["line"], r["message"]) for r in reports if r["severity"] == "error"]
@@ -75,11 +80,12 @@ def test_it_finds_what_the_manual_says_and_nothing_that_is_right(checker, run, t
 
     errors = CHECKERS[checker](run, [*(source.name for source in sources), "zoo.py"])
 
-    if checker == "mypy, plugin":
-        lines = enumerate((PROGRAMS / "disguises.py").read_text().splitlines(), 1)
-        wrong = {number for number, line in lines if line.endswith("# wrong")}
-        assert {line for file, line, _ in errors if file == "disguises.py"} == wrong
-        errors = [error for error in errors if error[0] != "disguises.py"]
+    for name in {"disguises.py", "library_mistakes.py"} & {source.name for source in sources}:
+        flagged = {line for file, line, _ in errors if file == name}
+        wrong = lines_ending(name, "# wrong", "# wrong, by the plugin")
+        expected = wrong if checker == "mypy, plugin" else lines_ending(name, "# wrong")
+        assert (expected - flagged, flagged - wrong) == (set(), set()), name
+        errors = [error for error in errors if error[0] != name]
     marked = marked_lines()
     assert [error for error in errors if error[0] != "mistakes.py" or error[1] not in marked] == []
     assert {marked[line] for _, line, _ in errors} == column(checker)
@@ -96,7 +102,30 @@ def test_every_mistake_is_refused_when_it_runs():
     assert refused == {stage: column(stage) for stage in refused}
 
 
-@pytest.mark.parametrize("name", ["right.py", "right_with_plugin.py", "star_import.py"])
+def test_every_mistake_with_the_library_is_refused_when_it_stands_alone(tmp_path):
+    source = (PROGRAMS / "library_mistakes.py").read_text()
+    wrong = lines_ending("library_mistakes.py", "# wrong", "# wrong, by the plugin")
+    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
+
+    def is_refused(function, kept):
+        lines = enumerate(source.splitlines(), 1)
+        path = tmp_path / f"{function}_{kept}.py"
+        path.write_text("\n".join("    pass" if n in wrong - {kept} else text for n, text in lines))
+        found = runpy.run_path(path)[{"writes": "calls"}.get(function, function)]
+        try:
+            found.typed_tree if isinstance(found, ka.Kernel) else found()
+        except (ka.CompileError, ka.AbiError):
+            return True
+        return False
+
+    for function in functions:
+        if own := wrong & set(range(function.lineno, function.end_lineno + 1)):
+            assert {line for line in [None, *own] if is_refused(function.name, line)} == own
+
+
+@pytest.mark.parametrize(
+    "name", ["library.py", "right.py", "right_with_plugin.py", "star_import.py"]
+)
 def test_the_right_programs_run(name):
     kernels = [x for x in runpy.run_path(PROGRAMS / name).values() if isinstance(x, ka.Kernel)]
     ka.synchronize()

@@ -34,6 +34,31 @@ def first(x: ka.Slice[F]) -> F:
     return total + x[0]
 """
 
+LIBRARY = """\
+import kernelabi as ka
+
+Vector, Word = ka.Vec3[ka.f32], ka.u32
+
+class Counter(ka.Struct):
+    count: Word
+
+    @ka.function(mutates="self")
+    def step(self) -> None:
+        self.count += 1
+"""
+
+CLIENT = """\
+import numpy as np
+import kernelabi as ka
+from library import Counter, Vector
+
+@ka.kernel
+def advance(counters: ka.Slice[Counter], points: ka.Slice[Vector]) -> None:
+    counters[0].step()
+
+advance.check(np.zeros(1, ka.dtype(Vector)), ka.zeros(1, Vector))
+"""
+
 LAUNCHES = """\
 import kernelabi as ka
 from kernels import Particle, axpy, spawn
@@ -89,6 +114,17 @@ def test_messages_name_the_parameter_and_outlast_the_cache(cached, tmp_path):
     found = errors(cached("kernels.py"))
     assert all(line.startswith("kernels.py:27:") for line in found)
     assert {line.split()[-1] for line in found} >= {"[call-overload]", "[name-defined]"}
+
+
+def test_what_it_knows_of_another_module_outlasts_the_cache(cached, tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    for edit in ("", "# Only this file is checked again."):
+        (tmp_path / "client.py").write_text(CLIENT + edit)
+        assert errors(cached("client.py")) == [
+            'client.py:7: error: "Slice[Counter]" is read-only, with all that it holds  [kernel]',
+            'client.py:9: error: Parameter "counters" takes "Slice[Counter]", '
+            'not an array of "Vec3[f32]"  [kernel]',
+        ]
 
 
 def test_typevars_are_decided_as_they_are_at_run_time(cached, tmp_path):

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mypy.nodes import (
-    ARG_OPT,
-    Argument,
-    AssignmentStmt,
-    CallExpr,
-    ListExpr,
-    NameExpr,
-    RefExpr,
-    Var,
-)
+from mypy.nodes import ARG_OPT, Argument, AssignmentStmt, CallExpr, NameExpr, Var
 from mypy.plugin import ClassDefContext, FunctionContext, FunctionSigContext
 from mypy.plugins.common import add_method_to_class
 from mypy.semanal_shared import has_placeholder
 from mypy.types import (
     AnyType,
+    CallableType,
     FunctionLike,
     NoneType,
     TupleType,
     Type,
     TypeOfAny,
+    TypeType,
     UnionType,
+    flatten_nested_unions,
     get_proper_type,
 )
 
@@ -43,6 +37,34 @@ def allow_cast(context: FunctionSigContext) -> FunctionLike:
     return context.default_signature.copy_modified(from_type_type=True)
 
 
+def allow_indirect_cast(context: FunctionContext) -> Type:
+    """`kind(1)` has no name for `allow_cast`, so mypy has refused it by now."""
+    api, call = context.api, context.context
+    if not isinstance(call, CallExpr):
+        return context.default_return_type
+    for callee in map(get_proper_type, flatten_nested_unions([queries.type_of(api, call.callee)])):
+        if isinstance(callee, CallableType):
+            callee.from_type_type = True  # for when mypy checks it again, as an overload's argument
+    refusals = {f'Cannot instantiate protocol class "{name}"' for name in queries.SCALARS.values()}
+    queries.withdraw(api, call, lambda error: error.message in refusals)
+    return context.default_return_type
+
+
+def collect_types(context: FunctionContext) -> Type:
+    """In `[f32, i32]`, mypy would join the number types to one of them, or to `object`."""
+    result = queries.instance(context.default_return_type)
+    items = [get_proper_type(type) for types in context.arg_types for type in types]
+    values = [
+        item.items[-1] if isinstance(item, TupleType) and item.items else item for item in items
+    ]
+    made = {queries.instance(queries.made_by(value)) for value in values}
+    is_ours = any(each and each.type.fullname in queries.SCALARS for each in made)
+    if not (result and is_ours and len(made) > 1 and None not in made):
+        return context.default_return_type
+    is_joined = isinstance(get_proper_type(result.args[-1]), CallableType)
+    return result.copy_modified(args=[*result.args[:-1], TypeType(_ANY)]) if is_joined else result
+
+
 def keep_dtype(context: queries.Call) -> Type:
     """`np.zeros(8, f32)` is an array of `f32`, though mypy gives no protocol to a `type[T]`."""
     result = queries.instance(context.default_return_type)
@@ -55,24 +77,6 @@ def keep_dtype(context: queries.Call) -> Type:
                 known = context.api.named_generic_type("numpy.dtype", [element])
                 return result.copy_modified(args=[result.args[0], known])
     return context.default_return_type
-
-
-def count_axes(context: FunctionContext) -> Type:
-    """numpy's stubs give no shape to `np.array([[1, 2], [3, 4]])`."""
-    result = queries.instance(context.default_return_type)
-    call = next(iter(context.args[0]), None)
-    if not (result and isinstance(call, CallExpr) and call.args):
-        return context.default_return_type
-    is_array = isinstance(call.callee, RefExpr) and call.callee.fullname.endswith("array")
-    axes, part = 0, call.args[0]
-    while is_array and isinstance(part, ListExpr) and part.items:
-        axes, part = axes + 1, part.items[0]
-    if axes < 2:
-        return result
-    length = context.api.named_generic_type("builtins.int", [])
-    shape = TupleType([length] * axes, context.api.named_generic_type("builtins.tuple", [length]))
-    array = context.api.named_generic_type("numpy.ndarray", [shape, _ANY])
-    return result.copy_modified(args=[result.args[0], array])
 
 
 def allow_lengths(context: FunctionSigContext) -> FunctionLike:
@@ -110,6 +114,6 @@ def add_to_struct(context: ClassDefContext) -> None:
 
 def settable_as(field: Type, named: Callable[[str, list[Type]], Type]) -> Type:
     """On the host, a vector or an array may be given as its elements."""
-    if not queries.derives(field, queries.VECTOR, queries.FIXED_ARRAY):
+    if not queries.derives(field, queries.VECTOR, queries.LINEAR, queries.FIXED_ARRAY):
         return field
     return UnionType([field, named("typing.Sequence", [_ANY]), named("numpy.ndarray", [_ANY] * 2)])

@@ -21,6 +21,7 @@ from mypy.types import (
     Instance,
     NoneType,
     Type,
+    TypeAliasType,
     TypeOfAny,
     TypeVarType,
     UnboundType,
@@ -28,13 +29,15 @@ from mypy.types import (
     get_proper_type,
 )
 
-from kernelabi.tools.mypy import bodies, queries
-from kernelabi.tools.mypy.queries import CODE, FUNCTION, KERNEL, Call, derives, type_name
+from kernelabi.tools.mypy import bodies, functions, queries
+from kernelabi.tools.mypy.queries import CODE, Call, derives, type_name
+from kernelabi.tools.mypy.syntax import FUNCTION, KERNEL
 
 _UNSAFE_KERNEL = f"{KERNEL}(unsafe=True)"
 _BIND = "kernelabi.runtime.modules.module.Module.bind"
 _EXTERN = "kernelabi.runtime.modules.module.Module.extern"
 _TEXEL_OBJECT = "kernelabi.abi.verify.textures.TexelObject"
+_CONSTANT = f"{queries.STUBS}.parameters.ConstExpr"
 
 _CHOICES = "Use a number type such as f32, a Struct, or a slice such as Slice[f32]"
 
@@ -49,21 +52,22 @@ def shared_slice(context: AnalyzeTypeContext) -> Type:
 
 def _hook(decorator: str, context: Call) -> Type:
     result = get_proper_type(context.default_return_type)
-    functions = [get_proper_type(type) for types in context.arg_types[:1] for type in types]
-    if not (functions and isinstance(functions[0], CallableType)):
+    given = [get_proper_type(type) for types in context.arg_types[:1] for type in types]
+    if not (given and isinstance(given[0], CallableType)):
         name = _UNSAFE_KERNEL if decorator == KERNEL and _may_be_unsafe(context) else decorator
         return result.with_name(name) if isinstance(result, CallableType) else result
     # In `kernel(function)` the `def` may be in another file, whose lines mean nothing here.
-    found = functions[0].definition if isinstance(context.args[0][0], TempNode) else None
+    found = given[0].definition if isinstance(context.args[0][0], TempNode) else None
     definition = found.func if isinstance(found, Decorator) else found
     here = definition if isinstance(definition, FuncDef) else None
     if here and decorator == _EXTERN:
         bodies.allow_empty(context.api, here)
     elif here:
-        bodies.allow_literals(context.api, here)
-        bodies.allow_type_variables(context.api, here)
+        bodies.allow_language(context.api, here)
     if decorator not in (FUNCTION, _EXTERN):
-        _check_kernel(context, functions[0], here, decorator)
+        _check_kernel(context, given[0], here, decorator)
+    elif here and isinstance(result, CallableType):
+        return functions.mark(context, result, here)
     return result
 
 
@@ -89,7 +93,7 @@ def _check_kernel(
         api.fail("A kernel cannot be a method. Define it outside the class", where, code=CODE)
         return
     if not isinstance(get_proper_type(function.ret_type), NoneType | AnyType):
-        bodies.withdraw(api, context.context, lambda error: error.code == errorcodes.ARG_TYPE)
+        queries.withdraw(api, context.context, lambda error: error.code == errorcodes.ARG_TYPE)
         api.fail("A kernel returns nothing. Write the result to a MutSlice", where, code=CODE)
     for position, kind in enumerate(function.arg_kinds):
         if kind.is_star():
@@ -114,6 +118,8 @@ def _problem(
             return f"has no annotation. {_CHOICES}"
         case AnyType(type_of_any=TypeOfAny.explicit):
             return f'cannot be "Any". {_CHOICES}'
+        case CallableType() if not type.is_type_obj():
+            return None if _is_constant(declared) else "is a function. Use ConstExpr[Callable[...]]"
         case UnionType(items=items) if len(items) == 2:
             others = [item for item in items if not isinstance(get_proper_type(item), NoneType)]
             if len(others) == 1 and derives(others[0], *queries.POINTERS):
@@ -134,6 +140,14 @@ def _problem(
     if _is_stored(api, type) or derives(type, "builtins.str"):
         return None
     return f"cannot be {type_name(api, type)}. {_CHOICES}"
+
+
+def _is_constant(declared: Type) -> bool:
+    while isinstance(declared, TypeAliasType) and declared.alias:
+        if declared.alias.fullname == _CONSTANT:
+            return True
+        declared = declared.alias.target
+    return False
 
 
 def _is_stored(api: CheckerPluginInterface, type: Type) -> bool:

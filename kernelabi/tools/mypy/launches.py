@@ -9,19 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mypy.constant_fold import constant_fold_expr
 from mypy.erasetype import erase_typevars
 from mypy.expandtype import expand_type
-from mypy.nodes import Context
+from mypy.nodes import Expression
 from mypy.plugin import CheckerPluginInterface, MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.typeops import get_type_vars
 from mypy.types import (
     AnyType,
+    CallableType,
     FunctionLike,
     Instance,
     NoneType,
     Parameters,
-    TupleType,
     Type,
     TypeOfAny,
     TypeVarId,
@@ -30,9 +31,10 @@ from mypy.types import (
     get_proper_type,
 )
 
-from kernelabi.tools.mypy import queries, variables
+from kernelabi.tools.mypy import functions, queries, shapes, variables
 from kernelabi.tools.mypy.queries import (
     CODE,
+    COMPLEXES,
     FLOATS,
     INTEGERS,
     argument_of,
@@ -42,15 +44,13 @@ from kernelabi.tools.mypy.queries import (
 )
 from kernelabi.tools.mypy.variables import is_unknown
 
-_DEVICE_ARRAY = "kernelabi.runtime.memory.arrays.DeviceArray"
 _LAUNCHERS = "kernelabi.runtime.launch.kernel.Kernel", "kernelabi.runtime.launch.kernel.Launch"
 _REFERENCE = f"{queries.STUBS}.parameters.Ref"
 _MUT_REFERENCE = f"{queries.STUBS}.parameters.MutRef"
 _ARRAY_PROTOCOLS = ("__buffer__", "__cuda_array_interface__", "__dlpack__")
-_IMMUTABLE = ("numpy.generic", "builtins.int", "builtins.float")
+_IMMUTABLE = ("numpy.generic", "builtins.int", "builtins.float", "builtins.complex")
 _CTYPES_ARRAY = "_ctypes.Array"
 _CTYPES_NUMBER = "_ctypes._SimpleCData"
-_RECORDS = ("_ctypes.Structure", "_ctypes.Union")
 _BOUNDS = {"Integer": INTEGERS, "Float": FLOATS, "Number": INTEGERS | FLOATS}
 
 _Named = dict[str, Type]  # The key is a parameter's name.
@@ -60,7 +60,7 @@ class _Argument(NamedTuple):
     name: str
     declared: Type
     given: Type
-    where: Context
+    value: Expression
 
 
 def take_any_types(context: MethodSigContext) -> FunctionLike:
@@ -77,37 +77,98 @@ def check_arguments(context: MethodContext) -> Type:
     api, arguments = context.api, list(_arguments(context))
     meanings: dict[TypeVarId, Type] = {}
     origins: dict[TypeVarId, str] = {}
-    for variable, (elements, values) in _evidence(arguments).items():
+    for variable, (elements, values) in _evidence(api, arguments).items():
         meaning = variables.decide(api, variable, [*elements.values()], [*values.values()])
         if meaning and _within_bound(api, variable, meaning):
             sources = [name for name, held in elements.items() if not is_unknown(held)]
             meanings[variable.id], origins[variable.id] = meaning, [*sources, *values][0]
-    for name, declared, given, where in arguments:
+    for name, declared, given, value in arguments:
         expected = expand_type(declared, meanings)
         if not all(_accepts(api, expected, each) for each in flatten_nested_unions([given])):
             inner = get_proper_type(queries.element_of(declared) or declared)
             origin = origins.get(inner.id) if isinstance(inner, TypeVarType) else None
             reason = f', to agree with "{origin}"' if origin else ""
             message = f'Parameter "{name}" takes {type_name(api, expected)}{reason}'
-            api.fail(f"{message}, not {type_name(api, given)}", where, code=CODE)
+            api.fail(f"{message}, not {type_name(api, given)}", value, code=CODE)
+        elif found := _wrong_in_detail(api, expected, given, value):
+            message = f'Parameter "{name}" takes {type_name(api, expected)}, not {found}'
+            api.fail(message, value, code=CODE)
+        functions.require_compiled(api, value)
     return context.default_return_type
 
 
-def _evidence(arguments: list[_Argument]) -> dict[TypeVarType, tuple[_Named, _Named]]:
+def _wrong_in_detail(
+    api: CheckerPluginInterface, declared: Type, given: Type, value: Expression
+) -> str | None:
+    """Describe an argument of the right type, if its value, its fields or its axes are wrong."""
+    element, held = queries.element_of(declared), shapes.held_by(given)
+    if not (element and held):
+        number = constant_fold_expr(value, "")
+        return str(number) if type(number) is int and _overflows(api, number, declared) else None
+    if (struct := shapes.struct_of(api, given, value)) and not _is_mirror(api, element, struct):
+        return f"an array of {type_name(api, struct)}"
+    wanted, axes = shapes.axes_declared(declared), shapes.axes_of(api, given, value)
+    if wanted and axes is not None and not _has_axes(api, element, struct or held, axes - wanted):
+        return f"an array with {axes} {'axis' if axes == 1 else 'axes'}"
+    return None
+
+
+def _overflows(api: CheckerPluginInterface, number: int, declared: Type) -> bool:
+    names = _numbers_by_value(api, declared)
+    if len(names) != 1 or not names <= INTEGERS:
+        return False
+    (name,) = names
+    count = 1 << int(name[1:])
+    return number not in (range(count) if name[0] == "u" else range(-count // 2, count // 2))
+
+
+def _is_mirror(api: CheckerPluginInterface, element: Type, struct: Type) -> bool:
+    """A dtype has no class, so that of another Struct will do if it holds the same numbers."""
+    is_alike = derives(element, queries.FIELDS) and _leaves(api, element) == _leaves(api, struct)
+    return is_alike or derives(element, queries.FIXED_ARRAY) or _holds(api, element, struct)
+
+
+def _has_axes(api: CheckerPluginInterface, element: Type, held: Type, extra: int) -> bool:
+    """Whether an array may have `extra` axes more than its slice, which make up each element."""
+    if is_unknown(held) or derives(held, queries.FIXED_ARRAY):
+        return True  # Its dtype may add axes.
+    is_real = bool(numbers_of(api, held) - COMPLEXES)
+    if is_real and (len(_leaves(api, element)) > 1 or queries.component_of(element)):
+        return extra > 0
+    is_one_each = numbers_of(api, element) & numbers_of(api, held) or derives(held, queries.FIELDS)
+    return extra == 0 if is_one_each and not derives(element, queries.FIXED_ARRAY) else extra >= 0
+
+
+def _evidence(
+    api: CheckerPluginInterface, arguments: list[_Argument]
+) -> dict[TypeVarType, tuple[_Named, _Named]]:
     """Collect the element types of arrays, and the values, that stand in each TypeVar's place."""
     found: dict[TypeVarType, tuple[_Named, _Named]] = {}
-    for name, declared, given, _ in arguments:
-        element, held = queries.element_of(declared), _held_by(given)
-        if element and (component := argument_of(element, queries.VECTOR)):
-            element, held = component, held and (argument_of(held, queries.VECTOR) or held)
+    for name, declared, given, value in arguments:
         if isinstance(variable := get_proper_type(declared), TypeVarType):
             found.setdefault(variable, ({}, {}))[1][name] = given
-        elif not derives(declared, queries.SHARED):
+        elif not (derives(declared, queries.SHARED) or isinstance(variable, CallableType)):
+            held = shapes.struct_of(api, given, value) or shapes.held_by(given)
+            element = queries.element_of(declared)
+            known = dict(_pairs(api, element or declared, held if element else given))
             for inner in get_type_vars(declared):
-                known = held if inner == get_proper_type(element) else None
                 elements, _ = found.setdefault(inner, ({}, {}))
-                elements[name] = known or AnyType(TypeOfAny.special_form)
+                elements[name] = known.get(inner, AnyType(TypeOfAny.special_form))
     return found
+
+
+def _pairs(
+    api: CheckerPluginInterface, declared: Type, given: Type | None
+) -> Iterator[tuple[TypeVarType, Type]]:
+    """Yield each TypeVar in a type such as `Pair[T]`, with what stands in its place."""
+    formal, actual = get_proper_type(declared), queries.instance(given)
+    if isinstance(formal, TypeVarType) and given:
+        yield formal, given
+    elif isinstance(formal, Instance) and actual and actual.type is formal.type:
+        for inner, argument in zip(formal.args, actual.args, strict=True):
+            yield from _pairs(api, inner, argument)
+    elif (component := queries.component_of(formal)) and given and numbers_of(api, given):
+        yield from _pairs(api, component, given)
 
 
 def _parameters(owner: Type) -> Parameters | None:
@@ -131,13 +192,6 @@ def _arguments(context: MethodContext) -> Iterator[_Argument]:
                 yield _Argument(name, declared, given, where)
 
 
-def _held_by(given: Type) -> Type | None:
-    """Return the element type of a DeviceArray or a numpy array."""
-    if dtype := argument_of(given, "numpy.ndarray", 1):
-        return argument_of(dtype, "numpy.dtype") or dtype
-    return argument_of(given, _DEVICE_ARRAY)
-
-
 def _within_bound(api: CheckerPluginInterface, variable: TypeVarType, element: Type) -> bool:
     if variable.values:
         return any(_holds(api, choice, element) for choice in variable.values)
@@ -156,11 +210,11 @@ def _accepts(api: CheckerPluginInterface, declared: Type, given: Type) -> bool:
 def _fits(api: CheckerPluginInterface, declared: Type, given: Type) -> bool:
     if isinstance(variable := get_proper_type(declared), TypeVarType):
         return any(_fits(api, each, given) for each in variable.values or [variable.upper_bound])
-    element, held = queries.element_of(declared), _held_by(given)
+    element, held = queries.element_of(declared), shapes.held_by(given)
     if derives(declared, queries.SHARED):
         return _converts(api, given, INTEGERS)
     if element and held:
-        return _holds(api, element, held, _has_rows(given))
+        return _holds(api, element, held)
     if element and derives(declared, _MUT_REFERENCE) and _is_one_value(given):
         return not derives(given, *_IMMUTABLE) and _fits(api, element, given)
     if element and derives(declared, _REFERENCE) and _fits(api, element, given):
@@ -173,7 +227,7 @@ def _fits(api: CheckerPluginInterface, declared: Type, given: Type) -> bool:
     if derives(declared, queries.CTYPES) and derives(given, "numpy.void"):
         return True
     if (item := argument_of(declared, queries.FIXED_ARRAY)) and held:
-        return _holds(api, item, held, has_rows=True)
+        return _holds(api, item, held)
     return is_subtype(given, erase_typevars(declared))
 
 
@@ -186,20 +240,16 @@ def _numbers_by_value(api: CheckerPluginInterface, type: Type) -> frozenset[str]
 
 
 def _converts(api: CheckerPluginInterface, given: Type, targets: frozenset[str]) -> bool:
-    """A launch converts any number to a float, and any but a float to an integer."""
+    """A launch converts an integer to a float, and either to a complex number."""
     if isinstance(variable := get_proper_type(given), TypeVarType):
         return _converts(api, variable.upper_bound, targets)
     numbers = _numbers_by_value(api, given)
-    return bool(numbers if targets & FLOATS else numbers - FLOATS)
+    real = numbers if targets & COMPLEXES else numbers - COMPLEXES
+    return bool(real if targets & (FLOATS | COMPLEXES) else real - FLOATS)
 
 
 def _is_one_value(given: Type) -> bool:
     return derives(given, *_IMMUTABLE, queries.CTYPES) and not derives(given, _CTYPES_ARRAY)
-
-
-def _has_rows(array: Type) -> bool:
-    shape = get_proper_type(argument_of(array, "numpy.ndarray"))
-    return isinstance(shape, TupleType) and len(shape.items) > 1
 
 
 def _is_other_memory(declared: Type, given: Type) -> bool:
@@ -214,30 +264,28 @@ def _is_other_memory(declared: Type, given: Type) -> bool:
     )
 
 
-def _holds(api: CheckerPluginInterface, declared: Type, held: Type, has_rows: bool = False) -> bool:
+def _holds(api: CheckerPluginInterface, declared: Type, held: Type) -> bool:
     """Whether an array of `held` may be read as one of `declared`."""
     if isinstance(variable := get_proper_type(declared), TypeVarType):
         return is_unknown(held) or _within_bound(api, variable, held)
     if is_unknown(held) or not isinstance(variable, Instance):
         return True
+    if derives(held, "numpy.complexfloating") and not numbers_of(api, declared):
+        return True
     if numbers := numbers_of(api, held):
-        needs_rows = derives(declared, *_RECORDS) and not derives(declared, queries.VECTOR)
-        is_alike = all(leaf & numbers for leaf in _leaves(api, variable))
-        return is_alike and (has_rows or not needs_rows)
-    if derives(held, "numpy.complexfloating"):
-        return not numbers_of(api, declared)
+        return all(leaf & numbers for leaf in _leaves(api, variable))
     if derives(declared, queries.RECORD) or derives(held, queries.RECORD):
         return True
     return is_subtype(held, erase_typevars(declared)) and not numbers_of(api, declared)
 
 
-def _leaves(api: CheckerPluginInterface, type: Type) -> Iterator[frozenset[str]]:
-    """Yield the numbers in an element. If all are alike, rows of that number may be passed."""
+def _leaves(api: CheckerPluginInterface, type: Type) -> list[frozenset[str]]:
+    """Return the numbers in an element. If all are alike, rows of that number may be passed."""
     found = queries.instance(type)
     if numbers := numbers_of(api, type):
-        yield numbers | {"u8"} if "bool" in numbers else numbers
-    elif element := argument_of(type, queries.FIXED_ARRAY):
-        yield from _leaves(api, element)
-    elif found and derives(found, f"{queries.STUBS}.structs.Struct"):
-        for field in queries.fields_of(found).values():
-            yield from _leaves(api, field)
+        return [numbers | {"u8"} if "bool" in numbers else numbers]
+    if element := argument_of(type, queries.FIXED_ARRAY):
+        return _leaves(api, element)
+    is_struct = found and derives(found, f"{queries.STUBS}.structs.Struct")
+    fields = queries.fields_of(found).values() if found and is_struct else ()
+    return [leaf for field in fields for leaf in _leaves(api, field)]

@@ -2,40 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import TypeGuard, cast
 
 from mypy.checker import TypeChecker
+from mypy.erasetype import erase_typevars
 from mypy.errorcodes import ErrorCode
+from mypy.errors import ErrorInfo
 from mypy.expandtype import expand_type_by_instance
 from mypy.maptype import map_instance_to_supertype
 from mypy.messages import format_type
-from mypy.nodes import (
-    Block,
-    CallExpr,
-    Decorator,
-    ForStmt,
-    FuncDef,
-    IfStmt,
-    RefExpr,
-    Statement,
-    TypeInfo,
-    Var,
-    WhileStmt,
-)
+from mypy.nodes import Context, Expression, TypeInfo, Var
 from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.subtypes import is_subtype
-from mypy.types import Instance, LiteralType, Type, TypeVarType, get_proper_type
+from mypy.types import (
+    AnyType,
+    FunctionLike,
+    Instance,
+    LiteralType,
+    Type,
+    TypeOfAny,
+    TypeType,
+    TypeVarType,
+    get_proper_type,
+)
 
 CODE = ErrorCode("kernel", "Check the declarations and launches of kernels", "kernelabi")
 
 Call = FunctionContext | MethodContext
 
 STUBS = "kernelabi.stubs"
-KERNEL = "kernelabi.runtime.modules.python_kernel.kernel"
-FUNCTION = f"{STUBS}.intrinsics.function"
 FIELDS = f"{STUBS}.structs.Fields"
 VECTOR = f"{STUBS}.structs.Vec"
+LINEAR = f"{STUBS}.matrices.Linear"
 FIXED_ARRAY = f"{STUBS}.structs.FixedArray"
 RECORD = f"{STUBS}.parameters.Record"
 SHARED = f"{STUBS}.parameters.Shared"
@@ -44,16 +43,18 @@ CTYPES = "_ctypes._CData"
 
 INTEGERS = frozenset({"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"})
 FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
-SCALARS = {f"{STUBS}.scalars.{name}": name for name in INTEGERS | FLOATS}
+COMPLEXES = frozenset({"c64", "c128"})
+SCALARS = {f"{STUBS}.scalars.{name}": name for name in INTEGERS | FLOATS | COMPLEXES}
 _NUMBERS = SCALARS | {
     "builtins.bool": "bool",
+    "builtins.complex": "c128",
     "builtins.float": "f64",
     "builtins.int": "i64",
     "numpy.bool": "bool",
 }
 
 
-def instance(type: Type) -> Instance | None:
+def instance(type: Type | None) -> Instance | None:
     proper = get_proper_type(type)
     if isinstance(proper, LiteralType):
         return proper.fallback
@@ -80,10 +81,34 @@ def element_of(declared: Type) -> Type | None:
     return None if is_value else argument_of(declared, f"{STUBS}.accepting.Holds")
 
 
-def scalar(api: CheckerPluginInterface, name: str) -> Instance:
-    info = cast(TypeChecker, api).modules[f"{STUBS}.scalars"].names[name].node
+def component_of(type: Type) -> Type | None:
+    """Return the number type of a vector, a matrix or a quaternion."""
+    return argument_of(type, VECTOR) or argument_of(type, LINEAR)
+
+
+def made_by(callee: Type) -> Type | None:
+    """Return the `Particle` of the class `Particle` as a value."""
+    proper = get_proper_type(callee)
+    if isinstance(proper, FunctionLike) and proper.is_type_obj():
+        return erase_typevars(proper.items[0].ret_type)
+    return proper.item if isinstance(proper, TypeType) else None
+
+
+def type_of(api: CheckerPluginInterface, value: Expression) -> Type:
+    """Return the type of an expression that mypy has checked."""
+    return cast(TypeChecker, api).lookup_type_or_none(value) or AnyType(TypeOfAny.special_form)
+
+
+def stub(api: CheckerPluginInterface, path: str, *arguments: Type) -> Instance:
+    """Return a class of the stubs, such as "structs.Vec"."""
+    module, name = path.split(".")
+    info = cast(TypeChecker, api).modules[f"{STUBS}.{module}"].names[name].node
     assert isinstance(info, TypeInfo)
-    return Instance(info, [])
+    return Instance(info, arguments)
+
+
+def scalar(api: CheckerPluginInterface, name: str) -> Instance:
+    return stub(api, f"scalars.{name}")
 
 
 def numbers_of(api: CheckerPluginInterface, type: Type) -> frozenset[str]:
@@ -106,37 +131,6 @@ def is_generic_number(type: Type | None) -> TypeGuard[Type]:
     return bound is not None and derives(bound, f"{STUBS}.scalars._Bound")
 
 
-def statements(block: Block | None) -> Iterator[Statement]:
-    """Yield a block's statements, and those in its branches and loops."""
-    for statement in block.body if block else ():
-        yield statement
-        if isinstance(statement, IfStmt | ForStmt | WhileStmt):
-            bodies = statement.body if isinstance(statement, IfStmt) else [statement.body]
-            for inner in (*bodies, statement.else_body):
-                yield from statements(inner)
-
-
-def decorator_here(api: CheckerPluginInterface) -> str | None:
-    """Return KERNEL or FUNCTION if mypy is checking the body of one."""
-    checker = cast(TypeChecker, api)
-    function = checker.scope.current_function()
-    if function is None:
-        return None
-    tables = [checker.tree.names, *([function.info.names] if function.info else [])]
-    outer = (each for each in checker.scope.stack if isinstance(each, FuncDef))
-    candidates = [
-        *(table[function.name].node for table in tables if function.name in table),
-        *(statement for each in outer for statement in statements(each.body)),
-    ]
-    for node in candidates:
-        if isinstance(node, Decorator) and node.func is function:
-            for each in node.decorators:
-                callee = each.callee if isinstance(each, CallExpr) else each
-                if isinstance(callee, RefExpr) and callee.fullname in (KERNEL, FUNCTION):
-                    return callee.fullname
-    return None
-
-
 def fields_of(owner: Instance) -> dict[str, Type]:
     """Return the fields of a Struct or a dataclass."""
     variables = [
@@ -157,3 +151,20 @@ def fields_of(owner: Instance) -> dict[str, Type]:
 
 def type_name(api: CheckerPluginInterface, type: Type) -> str:
     return format_type(type, api.options)
+
+
+def withdraw(api: CheckerPluginInterface, node: Context, test: Callable[[ErrorInfo], bool]) -> bool:
+    """Remove the errors on a node's lines that pass `test`, and return whether there were any."""
+    checker, lines = cast(TypeChecker, api), range(node.line, (node.end_line or node.line) + 1)
+
+    def without(errors: list[ErrorInfo]) -> list[ErrorInfo]:
+        return [error for error in errors if not (error.line in lines and test(error))]
+
+    for watcher in checker.errors._watchers:  # mypy holds back an operand's errors in these.
+        if held := watcher._filtered:
+            held[:] = without(held)
+    by_file, file = checker.errors.error_info_map, checker.errors.file
+    reported = by_file.pop(file, [])
+    if kept := without(reported):
+        by_file[file] = kept
+    return len(kept) < len(reported)

@@ -28,9 +28,9 @@ def decide(
 
     def translated(type: Type) -> types.Type | None:
         found, names = queries.instance(type), numbers_of(api, type)
-        if len(names) == 1:
+        if len(names) == 1 and min(names) in numbers:
             return numbers[min(names)]
-        if found is None or is_unknown(type) or (names and derives(type, "numpy.number")):
+        if found is None or is_unknown(type) or (len(names) > 1 and derives(type, "numpy.number")):
             return None
         opaque = types.EnumType(str(found), types.I32, ())  # The rule only tells it from a number.
         others[opaque] = type

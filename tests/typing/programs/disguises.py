@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -79,3 +80,19 @@ move[1, 1](ka.zeros(8, Particle), 0)  # wrong
 point[1, 1](Particle())  # wrong
 lengths[1, 1](ka.zeros(8, ka.Vec3[f64]), np.zeros(8))
 lengths[1, 1](ka.zeros(8, ka.Vec3[f32]), np.zeros(8))  # wrong
+
+
+@ka.function(mutates=("particle", "others"))  # wrong
+def misnamed(particle: Particle) -> None: ...
+
+
+@ka.kernel
+def apply(f: Callable[[f32], f32]) -> None: ...  # wrong
+
+
+@ka.function
+def widened(x: F, d: f64) -> F:
+    count = 0
+    count += x
+    TABLE[count]  # wrong
+    return d  # wrong

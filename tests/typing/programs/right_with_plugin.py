@@ -1,8 +1,9 @@
 """Right, and flagged by a checker that has no plugin. docs/typing.md lists each kind."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar, assert_type
+from typing import Generic, Self, TypeVar, assert_type
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from kernelabi import f16, f32, f64, i8, i32, u8
 
 F = TypeVar("F", bound=ka.Float)
 N = TypeVar("N", bound=ka.Number)
+T = TypeVar("T")
 EDGES = ka.Constant(np.array([[1, -1], [1, -1]], f32))
 
 module = ka.Module.from_cuda('extern "C" __device__ float halve(float x) { return x / 2; }')
@@ -149,3 +151,125 @@ assert_type(ka.zeros(1, f32), ka.DeviceArray[f32])
 assert_type(ka.full((4, 4), 1, f32), ka.DeviceArray[f32])
 assert_type(str(1)[0], str)
 assert_type(i32(1), i32)
+
+
+Vector, Real = ka.Vec3[f32], ka.f32
+WEIGHTS = ka.Constant(np.arange(8).reshape([2, 4]).astype(np.float32))
+CUBE = ka.Global(np.ones([2, 2, 2], np.float32))
+
+
+@ka.function
+def first(x: ka.Slice[Real]) -> Real:
+    return x[0]
+
+
+@ka.kernel
+def shapeless(x: ka.MutSlice[f32]) -> None:
+    row = WEIGHTS[1]
+    x[0] = WEIGHTS[0][1] + WEIGHTS[0, 1] + row[2] + first(WEIGHTS[0]) + len(WEIGHTS[0])
+    CUBE[0][1][1] = CUBE[0][1, 1] + CUBE[0, 1][1]
+    for each in WEIGHTS:
+        for weight in each:
+            x[0] += weight
+
+
+@ka.function
+def mean(x: ka.Slice[F]) -> tuple[F, F]:
+    total, best, count = 0, 0, 0
+    for value in x:
+        total = total + value
+        if value > best:
+            best = value
+        count += 1
+    return total / count + x[count - 1], best
+
+
+@ka.function
+def double(x: F) -> F:
+    return 2 * x
+
+
+@ka.kernel
+def open_variables(x: ka.MutSlice[F], n: ka.MutSlice[i32], v: ka.MutSlice[Vector]) -> None:
+    total = 0
+    for value in x:
+        total += value
+        total += 0.5
+    x[0] = ka.math.sqrt(total) + mean(x)[0] + at_one(double, x[0])
+    i = ka.global_id()
+    for k in range(2):
+        place, limit = n[0] + k, ka.math.clamp(n[0], 0, k)
+        limit += ka.block_dim.x
+        place += limit * ka.block_dim.x
+        x[place] = i * x[i] + i / len(x)
+    v[0] = max(v[0], 0) + min(1.0, v[0], v[0].x)
+    own = v[0]
+    if isinstance(own, ka.Vec3[f32]):
+        v[0] = math.sqrt(own) + np.sin(own)
+
+
+class Tally(ka.Struct, Generic[N]):
+    total: N
+
+    @ka.function(mutates="self")
+    def restart(self, value: N) -> N:
+        self.total = 0
+        self.total += value
+        return self.total
+
+    @classmethod
+    @ka.function
+    def zero(cls) -> Self:
+        return cls(0)
+
+
+@ka.function
+def at_one(f: Callable[[N], N], x: N) -> N:
+    return f(1) + N(2) * x
+
+
+@ka.kernel
+def generic_fields(out: ka.MutSlice[Tally[N]], rays: ka.Slice[Ray]) -> None:
+    out[0], out[1] = Tally[N](0), Tally[N].zero()
+    scratch = out[0]
+    scratch.total = out[0].restart(1)
+    out[1].total = scratch.total
+
+
+@ka.kernel
+def phases(z: ka.MutSlice[ka.c64], wide: ka.MutSlice[ka.c128], x: f32) -> None:
+    total, late = 0j, 0
+    total += z[0]
+    total += wide[0]
+    late += z[0]
+    wide[0], z[0] = total, late
+    turn = 1j * x
+    z[0] *= math.exp(turn) * np.abs(turn)
+
+
+@ka.kernel
+def copy_any(x: ka.Slice[T], y: ka.MutSlice[T], value: T) -> None: ...
+
+
+class Beam(ka.Struct):
+    origin: ka.Vec3[f32]
+
+
+rows = np.ones([1, 3], np.float32)
+generic_fields[1, 1](ka.zeros(2, Tally[f32]), rows)
+generic_fields.check(ka.zeros(2, Tally[i32]), ka.zeros((1, 3), f32))
+generic_fields.check(ka.zeros(2, Tally[i32]), ka.to_device(rows))
+generic_fields.check(ka.zeros(2, Tally[i32]), np.zeros(1, ka.dtype(Beam)))
+shapeless[1, 1](np.ones(1, np.float32))
+open_variables[1, 1](np.ones(4), np.zeros(1, np.int32), rows)
+copy_any.check(np.ones(1, np.complex64), ka.zeros(1, ka.c64), 1j)
+phases[1, 1](np.ones(1, np.complex64), np.ones(1, complex), 1)
+
+for kind in (f32, f64):
+    print(kind(1), ka.math.sqrt(kind(2)))
+for whole in (i32, ka.u32):
+    print(1 + whole(1))
+for number in [f32, i32, u8]:
+    print(number(1) + 1, ka.zeros(1, number))
+for name, made in {"single": f32, "whole": i32, "byte": u8}.items():
+    print(name, made(1) + 1)
