@@ -14,7 +14,8 @@ from pictures import save
 import kernelabi as ka
 from kernelabi import f32, u8
 
-Point, Colour = ka.Vec2[f32], ka.Vec3[f32]
+Point = ka.Vec2[f32]
+Colour = ka.Vec3[f32]
 T = TypeVar("T", f32, Point)
 
 SWEEPS = 40
