@@ -61,7 +61,8 @@ def collect_types(context: FunctionContext) -> Type:
     is_ours = any(each and each.type.fullname in queries.SCALARS for each in made)
     if not (result and is_ours and len(made) > 1 and None not in made):
         return context.default_return_type
-    is_joined = isinstance(get_proper_type(result.args[-1]), CallableType)
+    joined = get_proper_type(result.args[-1])
+    is_joined = isinstance(joined, CallableType) and joined.is_type_obj()
     return result.copy_modified(args=[*result.args[:-1], TypeType(_ANY)]) if is_joined else result
 
 

@@ -271,5 +271,6 @@ for whole in (i32, ka.u32):
     print(1 + whole(1))
 for number in [f32, i32, u8]:
     print(number(1) + 1, ka.zeros(1, number))
+casts: list[Callable[[int], float]] = [f32, f64, float]
 for name, made in {"single": f32, "whole": i32, "byte": u8}.items():
     print(name, made(1) + 1)
