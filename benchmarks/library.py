@@ -102,15 +102,12 @@ def python_ptx(kernel):
     return build([kernel], Target.named(ARCH))
 
 
-def best_time(work, inputs):
-    times = []
-    for each in inputs:
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["KERNELABI_CACHE_DIR"] = folder
-            start = time.process_time()
-            work(each)
-            times.append(1000 * (time.process_time() - start))
-    return min(times)
+def milliseconds(work, given):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["KERNELABI_CACHE_DIR"] = folder
+        start = time.process_time()
+        work(given)
+        return 1000 * (time.process_time() - start)
 
 
 def main():
@@ -128,11 +125,12 @@ def main():
 
     print("Source to PTX in a warm process, ms: ours, NVRTC, ratio (target: below 1)")
     for name in CUDA:
-        ours, checked = (
-            best_time(python_ptx, [python_kernels(boundscheck=b)[name] for _ in range(15)])
-            for b in (False, True)
-        )
-        theirs = best_time(nvrtc_ptx, [name] * (3 if "#include" in CUDA[name] else 15))
+        rounds = [  # In turns, so that all suffer the same noise.
+            [milliseconds(python_ptx, python_kernels(boundscheck=b)[name]) for b in (False, True)]
+            + [milliseconds(nvrtc_ptx, name)]
+            for _ in range(4 if "#include" in CUDA[name] else 30)
+        ]
+        ours, checked, theirs = map(min, zip(*rounds, strict=True))
         remark = f"with checks: {checked:.1f} ({checked / theirs:.2f})"
         print(f"  {name:12}{ours:>6.1f}{theirs:>7.1f}{ours / theirs:>6.2f}  {remark}")
 

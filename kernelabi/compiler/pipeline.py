@@ -149,7 +149,7 @@ def _signature(
     entry = "kernel_" * _is_reserved(entry, backend) + entry
     while entry in taken:
         entry += "_"
-    nodes = list(tree.walk(*(function.body for function in functions)))
+    nodes = tree.nodes_in(functions)
     is_collective = any(map(tree.is_collective, nodes))
     is_collective |= any(backend.is_collective(f.extern) for f in functions if f.extern)
     limits = LaunchLimits(
@@ -174,11 +174,11 @@ def _require_room(
     passed = 0
     for slot in slots_of(signature):
         passed += -passed % slot.layout.align + slot.layout.size
-    nodes = list(tree.walk(*(function.body for function in functions)))
+    nodes = tree.nodes_in(functions)
     arrays = {node.variable for node in nodes if isinstance(node, tree.ModuleArray)}
     constant = sum(array._initial.nbytes if array._space == "const" else 8 for array in arrays)
     shared = sum(array.size for array in tree.new_arrays(nodes, "shared"))
-    bodies = (tree.walk(function.body) for function in functions)
+    bodies = (function.nodes for function in functions)
     local = max(sum(array.size for array in tree.new_arrays(body, "local")) for body in bodies)
     for what, size, most, fix in (
         ("parameters", passed, MAX_PARAMETER_BYTES, "Pass large values as `ka.Ref`."),

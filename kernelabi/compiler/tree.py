@@ -7,6 +7,7 @@ function carries its source line. Nodes compare by identity, so analyses can use
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -167,6 +168,7 @@ class Statement:
 
 Block = tuple[Statement, ...]
 Node = Expression | Statement
+_NODES = Expression, Statement  # `isinstance` is faster with a tuple.
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,6 +270,17 @@ class FunctionInstance:
         return self.source.definition.is_library
 
     @property
+    def checks_indices(self) -> bool:
+        """The library keeps within its own arrays, so it checks only the user's indices."""
+        is_given = not self.is_library or self.name in ("__getitem__", "__setitem__")
+        return self.options.boundscheck and is_given
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        """Every node of the body, once that has been checked."""
+        return list(walk(self.body))
+
+    @property
     def c_symbol(self) -> str | None:
         """The symbol by which C++ knows an exported or extern function."""
         exported = self.name if self.is_exported else None
@@ -332,8 +345,12 @@ def new_arrays(nodes: Iterable[Node], space: Space) -> list[NewArray]:
     return [node for node in nodes if isinstance(node, NewArray) and node.space == space]
 
 
+def nodes_in(functions: Iterable[FunctionInstance]) -> list[Node]:
+    return [node for function in functions for node in function.nodes]
+
+
 def calls_in(function: FunctionInstance) -> list[FunctionCall]:
-    return [node for node in walk(function.body) if isinstance(node, FunctionCall)]
+    return [node for node in function.nodes if isinstance(node, FunctionCall)]
 
 
 def walk(*roots: object) -> Iterator[Node]:
@@ -343,7 +360,8 @@ def walk(*roots: object) -> Iterator[Node]:
         value = pending.pop()
         if isinstance(value, tuple):
             pending += reversed(value)
-        elif isinstance(value, Expression | Statement | SliceBounds):
+        elif isinstance(value, _NODES):
             pending += reversed(vars(value).values())
-            if not isinstance(value, SliceBounds):
-                yield value
+            yield value
+        elif isinstance(value, SliceBounds):
+            pending += value.stop, value.start

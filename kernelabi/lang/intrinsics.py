@@ -134,6 +134,11 @@ def threadfence() -> None:
     """Make this thread's earlier writes visible to the whole device before its later ones."""
 
 
+def multiply_wide(a: np.uint32, b: int) -> np.uint64:
+    """The whole product of two `u32`, for the library. LLVM would often multiply in 64 bits."""
+    return np.uint64(a) * np.uint64(b)
+
+
 def cast(value: Any, to: Any) -> Any:
     """Convert a number. Integers wrap, and floats truncate."""
     target = present_type(to)

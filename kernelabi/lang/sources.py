@@ -123,7 +123,8 @@ def parse_lines(lines: list[str], file: str = _NAME, first_line: int = 1) -> ast
     """Parse the first statement of some lines. Removing their indent would change its strings."""
     text = "".join(lines)
     is_indented = text[:1] in (" ", "\t")
-    module = ast.parse("if 1:\n" * is_indented + text, file)
-    ast.increment_lineno(module, first_line - 1 - is_indented)
+    module = ast.parse("\n" * (first_line - 1 - is_indented) + "if 1:\n" * is_indented + text, file)
+    if is_indented and first_line == 1:
+        ast.increment_lineno(module, -1)
     first = module.body[0] if module.body else module
     return first.body[0] if is_indented and isinstance(first, ast.If) else first

@@ -72,11 +72,11 @@ def _reduce(combine: Callable[[T, T], T], value: T) -> T:
         if 1 << step < size - rank:  # The last warp may lack some lanes.
             value = combine(value, above)
     if rank % warp_size == 0:
-        totals[rank // warp_size % len(totals)] = value
+        totals[rank // warp_size] = value
     syncthreads()
     result, warp = totals[0], u32(1)
     while warp * warp_size < size:
-        result = combine(result, totals[warp % len(totals)])
+        result = combine(result, totals[warp])
         warp += 1
     syncthreads()
     return result
@@ -97,10 +97,10 @@ def _add_earlier_warps(value: T, scanned: T) -> T:
     totals = shared(MAX_THREADS // warp_size, T)
     warp, lane = divmod(_rank(), warp_size)
     if lane == warp_size - 1:
-        totals[warp % len(totals)] = scanned
+        totals[warp] = scanned
     syncthreads()
     while warp:
         warp -= 1
-        value = totals[warp % len(totals)] + value
+        value = totals[warp] + value
     syncthreads()
     return value

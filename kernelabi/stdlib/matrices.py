@@ -147,9 +147,16 @@ class Matrix(Struct, Generic[T, Row]):
     @function
     def __matmul__(self, other: Row | Self) -> Row | Self:
         """The product with a matrix, or with a vector as a column."""
-        result = type(other)()
-        for i in range(self.shape[0]):
-            result[i] = dot(self[i], other) if isinstance(other, Vec) else self[i] @ other
+        n, result = self.shape[0], type(other)()
+        for i in range(n):
+            if isinstance(other, Vec):
+                result[i] = dot(bitcast(self.rows[i], Row), other)
+                continue
+            for j in range(n):
+                total = self.rows[i][0] * other.rows[0][j]
+                for k in range(1, n):
+                    total += self.rows[i][k] * other.rows[k][j]
+                result.rows[i][j] = total
         return result
 
     @function

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from kernelabi.lang.functions import function
-from kernelabi.lang.intrinsics import bitcast, cast
+from kernelabi.lang.intrinsics import bitcast, cast, multiply_wide
 from kernelabi.lang.math import clz, sqrt
 from kernelabi.lang.structs import Struct
 from kernelabi.lang.typesystem.scalars import Integer, f32, i32, u64
@@ -85,8 +85,8 @@ class Philox(Struct):
 def _encrypt(counter: u64, stream: u64, key: u64) -> tuple[Word, Word, Word, Word]:
     (a, b), (c, d), (k0, k1) = _halves(counter), _halves(stream), _halves(key)
     for _ in range(ROUNDS):
-        a_low, a_high = _halves(u64(a) * MULTIPLIERS[0])
-        c_low, c_high = _halves(u64(c) * MULTIPLIERS[1])
+        a_low, a_high = _halves(multiply_wide(a, MULTIPLIERS[0]))
+        c_low, c_high = _halves(multiply_wide(c, MULTIPLIERS[1]))
         a, b, c, d = c_high ^ b ^ k0, c_low, a_high ^ d ^ k1, a_low
         k0, k1 = k0 + KEY_STEPS[0], k1 + KEY_STEPS[1]
     return a, b, c, d

@@ -68,7 +68,7 @@ def test_bindings_name_the_librarys_types(source):
 )
 def test_a_lockfile_notices_a_change(source, old, new, words):
     assert kernelabi("lock", source.name)[0] == 0
-    assert kernelabi("check", source.name)[0] == 0
+    assert kernelabi("diff", "kernelabi.lock", source.name)[0] == 0
     source.write_text(SOURCE.replace(old, new).replace("f(box.held.imag", "f(ka.f32(0)"))
-    status, output = kernelabi("check", source.name)
+    status, output = kernelabi("diff", "kernelabi.lock", source.name)
     assert status == 1 and words in output

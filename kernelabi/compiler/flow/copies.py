@@ -31,7 +31,7 @@ def has_own_effect(function: tree.FunctionInstance) -> bool:
     counts_asserts = not any(parameter.is_reference for parameter in function.parameters)
     return bool(function.extern) or any(
         (counts_asserts and isinstance(node, tree.Assert)) or _is_effect(node)
-        for node in tree.walk(function.body)
+        for node in function.nodes
     )
 
 

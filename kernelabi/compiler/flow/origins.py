@@ -53,7 +53,7 @@ class Origins:
             for parameter in function.parameters
             for name, path in slices_in(parameter.type, parameter.name)
         }
-        for node in tree.walk(function.body):
+        for node in function.nodes:
             match node:
                 case tree.Assign():
                     for target, value in node.pairs:
@@ -127,6 +127,6 @@ class Origins:
             own = (name for p in callee.parameters for name, _ in slices_in(p.type, p.name))
             self._results[callee, path] = frozenset(own)  # A recursive call sees this.
             origins = Origins(callee, {}, self._results)
-            values = (n.value for n in tree.walk(callee.body) if isinstance(n, tree.Return))
+            values = (n.value for n in callee.nodes if isinstance(n, tree.Return))
             self._results[callee, path] = frozenset().union(*(origins.of(v, path) for v in values))
         return self._results[callee, path]

@@ -108,7 +108,7 @@ def returns_shared(
     """Whether a result may be a parameter or an element of memory, and not a new object."""
     assigned: dict[tree.LocalVariable | None, list[tree.Expression]] = {}
     pending = []
-    for node in tree.walk(function.body):
+    for node in function.nodes:
         if isinstance(node, tree.Return):
             pending.append(node.value)
         elif isinstance(node, tree.Assign):

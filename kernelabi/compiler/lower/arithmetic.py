@@ -240,6 +240,7 @@ _ON_INTEGERS: dict[str, Lowering] = _ON_BOTH | {
     ">>": partial(_shift, "lshr"),
     "~": lambda out, type, x: out.binary("xor", x, -1),
     "abs": _absolute,
+    "multiply_wide": lambda out, type, a, b: out.backend.intrinsic(out, "multiply_wide", a, b),
     "popcount": lambda out, type, x: out.external(x.type, f"llvm.ctpop.{x.type}", x),
     "clz": lambda out, type, x: out.external(x.type, f"llvm.ctlz.{x.type}", x, constant("i1", 0)),
 }

@@ -143,7 +143,7 @@ def locate(
 def check_index(
     out: Builder, array: tree.Expression, index: Value, length: Value, axis: int | None = None
 ) -> None:
-    if out.function.options.boundscheck:
+    if out.function.checks_indices:
         where = "a length of {1}" if axis is None else f"axis {axis}, whose length is {{1}}"
         message = f"index {{0}} is outside {where}{_within(out, array)}"
         inside = out.binary("icmp ult", index, length)
@@ -158,7 +158,7 @@ def _within(out: Builder, array: tree.Expression) -> str:
 
 def clamp_bound(out: Builder, array: tree.Expression, bound: Value, length: Value) -> Value:
     """A slice's bound past the end means the end, as in Python. A negative bound is a fault."""
-    if out.function.options.boundscheck:
+    if out.function.checks_indices:
         message = f"the bound {{0}} of a sub-slice is negative{_within(out, array)}"
         faults.require(out, out.binary("icmp sge", bound, 0), "out-of-bounds", message, bound)
     return out.external("i64", "llvm.smin.i64", bound, length)

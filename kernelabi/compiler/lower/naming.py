@@ -128,7 +128,7 @@ def _enclosing(variant: Variant | None, function: tree.FunctionInstance) -> Vari
 
 def _most_variants(function: tree.FunctionInstance) -> int:
     """A function is never duplicated if that would duplicate a C symbol or a shared array."""
-    nodes = list(tree.walk(function.body))
+    nodes = function.nodes
     if function.c_symbol or tree.new_arrays(nodes, "shared"):
         return 1
     return min(_MAX_VARIANTS, 1 + _MAX_EXTRA_NODES // (len(nodes) + 1))

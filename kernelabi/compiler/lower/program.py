@@ -37,7 +37,7 @@ def lower(
     kernels: Mapping[tree.FunctionInstance, str],
 ) -> str:
     """Return the module's IR. `kernels` gives the symbol of each kernel's entry point."""
-    nodes = list(tree.walk(*(function.body for function in functions)))
+    nodes = tree.nodes_in(functions)
     module.syncs_grid = any(map(tree.is_grid_sync, nodes))
     module.has_local_arrays = bool(tree.new_arrays(nodes, "local"))
     module.has_shared_arrays = bool(tree.new_arrays(nodes, "shared"))
@@ -55,13 +55,19 @@ def lower(
 
 def _small(functions: Sequence[tree.FunctionInstance]) -> Collection[tree.FunctionInstance]:
     """Choose the functions to inline at once, so that a caller's guards can prove their checks."""
-    pending = {f: tree.calls_in(f) for f in functions if f.options.boundscheck and not f.is_kernel}
+    candidates = (f for f in functions if f.options.boundscheck and not f.is_kernel)
+    # The library's loops have no checks to prove, and would only give the prover more to read.
+    pending = {f: tree.calls_in(f) for f in candidates if not (f.is_library and _has_loop(f))}
     sizes: dict[tree.FunctionInstance, int] = {}  # A recursive function never gets one.
     while ready := [f for f, calls in pending.items() if all(c.callee in sizes for c in calls)]:
         for function in ready:
             called = sum(sizes[each.callee] for each in pending.pop(function))
-            sizes[function] = called + sum(1 for _ in tree.walk(function.body))
+            sizes[function] = called + len(function.nodes)
     return {function for function, size in sizes.items() if size <= _MAX_INLINED_NODES}
+
+
+def _has_loop(function: tree.FunctionInstance) -> bool:
+    return any(isinstance(node, tree.For | tree.While) for node in function.nodes)
 
 
 def _function(module: ModuleBuilder, variant: Variant) -> None:

@@ -47,7 +47,7 @@ def _declare_pointers(out: Builder) -> None:
     """Give a pointer to each variable that is ever a reference. It starts at its own slot."""
     references = out.function.references
     aligns: dict[tree.LocalVariable, int] = {}
-    for node in tree.walk(out.function.body) if references else ():
+    for node in out.function.nodes if references else ():
         for target, source in node.pairs if isinstance(node, tree.Assign) else ():
             if isinstance(target, tree.Local) and target in references:
                 own = aligns.get(target.variable, extent(target.type).align)

@@ -98,6 +98,8 @@ class Amdgpu:
                 return out.external("i1", "llvm.amdgcn.is.private", *operands)
             case ["rsqrt"]:
                 return _reciprocal_root(out, *operands)
+            case ["multiply_wide"]:
+                return out.binary("mul nuw", *(out.cast("zext", word, "i64") for word in operands))
             case ["vote", mode]:
                 return _vote(out, mode, *operands)
             case ["shuffle", mode]:

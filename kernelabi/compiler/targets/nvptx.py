@@ -78,6 +78,9 @@ class Nvptx:
             case ["rsqrt"]:
                 type = operands[0].type
                 return out.external(type, f"llvm.nvvm.rsqrt.approx.{type[0]}", *operands)
+            case ["multiply_wide"]:
+                assembly = '"mul.wide.u32 $0, $1, $2;", "=l,r,r"({}, {})'.format(*operands)
+                return out.value("i64", f"call i64 asm {assembly} nounwind willreturn memory(none)")
             case ["vote", mode]:
                 result = "i32" if mode == "ballot" else "i1"
                 return out.external(result, f"llvm.nvvm.vote.{mode}.sync", *reversed(operands))

@@ -86,7 +86,9 @@ class Backend(Protocol):
         """Return the attributes of a pointer parameter that passes a struct by value."""
 
     def intrinsic(self, out: FunctionWriter, name: str, *operands: Value) -> Value:
-        """Lower a thread's operation from the tree, or "rsqrt", "is_local" or "exit".
+        """Lower a thread's operation from the tree, or one that a vendor does best.
+
+        Those are "rsqrt", "multiply_wide", "is_local" and "exit".
 
         In a module that has "grid_sync", a failed check does "leave_grid" before it exits, which
         must keep the other blocks from waiting for this thread for ever.

@@ -56,7 +56,7 @@ def _require_independent_threads(
     def waits(function: tree.FunctionInstance) -> bool:
         if function.extern:
             return is_collective(function.extern)
-        return any(map(tree.is_collective, tree.walk(function.body)))
+        return any(map(tree.is_collective, function.nodes))
 
     kernel, waiting = functions[0], _with_callers([*filter(waits, functions)], functions)
     for node, line in _with_lines(kernel.body):

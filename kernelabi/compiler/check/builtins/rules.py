@@ -160,6 +160,11 @@ def _cast(scope: FunctionScope, value: Operand, to: Operand) -> Operand:
     return conversions.cast(scope, value, _type(scope, to))
 
 
+def _multiply_wide(scope: FunctionScope, a: Operand, b: Operand) -> Operand:
+    words = tuple(conversions.coerce(scope, each, types.U32) for each in (a, b))
+    return tree.Operation(types.U64, "multiply_wide", words)
+
+
 def _bitcast(scope: FunctionScope, value: Operand, to: Operand) -> Operand:
     source, target = with_default_type(scope, value), _type(scope, to)
     met = operands.met_type(source)  # An inferred number may be held in a wider type than this.
@@ -208,6 +213,7 @@ _BY_FUNCTION: dict[object, Rule] = {
     **dict.fromkeys([range, enumerate, zip, reversed], _loop_only),
     intrinsics.index: index_space.index,
     intrinsics.cast: _cast,
+    intrinsics.multiply_wide: _multiply_wide,
     intrinsics.bitcast: _bitcast,
     intrinsics.shared: partial(_allocate, "shared"),
     intrinsics.local: partial(_allocate, "local"),
