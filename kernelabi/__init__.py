@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi import driver as driver
+    from kernelabi import math as math
+    from kernelabi import random as random
     from kernelabi.abi.waiver import reinterpret as reinterpret
     from kernelabi.errors import AbiError as AbiError
     from kernelabi.errors import AbiWarning as AbiWarning
@@ -49,8 +51,6 @@ if TYPE_CHECKING:  # type checkers get the kernel language from its stubs
     from kernelabi.runtime.timing import timer as timer
     from kernelabi.stubs import atomic as atomic
     from kernelabi.stubs import block as block
-    from kernelabi.stubs import math as math
-    from kernelabi.stubs import random as random
     from kernelabi.stubs import warp as warp
     from kernelabi.stubs.intrinsics import bitcast as bitcast
     from kernelabi.stubs.intrinsics import block_dim as block_dim
@@ -199,6 +199,8 @@ _EXPORTS = {
     ],
     "lang.structs": ["Struct", "Union"],
     "lang.vectors": ["Vec2", "Vec3", "Vec4"],
+    "math": [],
+    "random": [],
     "runtime.memory.arrays": ["DeviceArray", "to_device", "view"],
     "runtime.memory.creation": ["empty", "empty_like", "full", "zeros", "zeros_like"],
     "runtime.memory.textures": ["Surface", "Texture"],
@@ -212,10 +214,8 @@ _EXPORTS = {
     "runtime.streams": ["Event", "Graph", "Stream"],
     "runtime.timing": ["timer"],
     "stdlib.block": [],
-    "stdlib.math": [],
     "stdlib.matrices": ["Mat2", "Mat3", "Mat4"],
     "stdlib.quaternions": ["Quat"],
-    "stdlib.random": [],
     "stdlib.warp": [],
 }
 _MODULE_OF = {

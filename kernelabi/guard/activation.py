@@ -101,6 +101,11 @@ def _hooked(session: Session, folder: str | None = None) -> Iterator[None]:
         yield
 
 
+def sanitize_own_launches() -> None:
+    """Make `--sanitize` also cover what a process launches through kernelabi itself."""
+    os.environ["KERNELABI_DEVICE"] = "cpu+sanitize"
+
+
 def _new_session(options: GuardOptions) -> Session:
     device = os.environ.get("KERNELABI_DEVICE", "")
     if device == "cpu+sanitize":

@@ -59,7 +59,7 @@ def converting(definition: Definition, mutates: Collection[str]) -> Callable[...
         declared = {name: each[0] for name, each in choices[0].items()}
         if starred or not overloads.is_plain(choices):
             declared = _choose(definition.name, choices, given, starred)
-        bindings = {**inherited, **_deduce(declared, given)}
+        bindings = {**inherited, **deduce(declared, given)}
 
         def converted(name: str, value: object) -> object:
             type = substitute(declared[name], bindings) if name in declared else None
@@ -163,7 +163,7 @@ def present_type(annotation: object) -> Type:
     return type
 
 
-def _deduce(declared: Mapping[str, Type], arguments: Mapping[str, object]) -> dict[TypeVar, Type]:
+def deduce(declared: Mapping[str, Type], arguments: Mapping[str, object]) -> dict[TypeVar, Type]:
     found: dict[TypeVar, tuple[list[Type], list[Type | float]]] = {}
     pending = [(declared.get(name), value) for name, value in arguments.items()]
     pending.sort(key=lambda pair: isinstance(pair[0], types.CallableType))  # Arrays decide first.

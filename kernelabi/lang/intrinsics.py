@@ -150,7 +150,8 @@ def cast(value: Any, to: Any) -> Any:
 def bitcast(value: Any, to: object) -> object:
     """Read a value's bytes as another type of the same size."""
     target = present_type(to)
-    data = bytearray(np.array(value).tobytes() if np.isscalar(value) else value)
+    is_plain = np.isscalar(value) or isinstance(value, cells.FixedArray)
+    data = bytearray(np.array(value).tobytes() if is_plain else value)
     if len(data) != host_layout(target).size:
         raise TypeError(f"A value of {len(data)} bytes cannot be read as `{target}`.")
     return cells.read(target, data, 0)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from kernelabi.lang import cells, templates
+from kernelabi.lang import cells, host_calls, templates
 from kernelabi.lang.typesystem import generics, scopes, types
 from kernelabi.lang.typesystem.annotations import scope_of, stored, type_of
 from kernelabi.lang.typesystem.layouts import host_layout
@@ -162,6 +162,16 @@ def _declare(cls: Any, record: RecordType) -> None:
     else:
         cls._template_ = record
         cls.__class_getitem__ = classmethod(_subscript)  # `Generic` may be the first base.
+        cls.__new__ = staticmethod(_new)
+
+
+def _new(cls: Any, /, *args: object, **kwargs: object) -> object:
+    """`Pair(a, b)` is an instance of the class that its arguments decide."""
+    if (args or kwargs) and (generic := templates.deducible(cls)):
+        declared = {member.name: member.type for member in generic.members}
+        given = dict(zip(declared, args, strict=False)) | kwargs
+        cls = cells.class_of(templates.decided(generic, host_calls.deduce(declared, given)))
+    return (ctypes.Union if issubclass(cls, ctypes.Union) else ctypes.Structure).__new__(cls)
 
 
 def _subscript(template: Any, arguments: object) -> object:

@@ -12,10 +12,11 @@ from typing import Any
 
 from kernelabi import locks
 from kernelabi.lang import cells
+from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.host_calls import present_type
 from kernelabi.lang.typesystem import generics
 from kernelabi.lang.typesystem.annotations import stored, substitute
-from kernelabi.lang.typesystem.types import AnnotationError, Member, RecordType, Type
+from kernelabi.lang.typesystem.types import AnnotationError, GenericType, Member, RecordType, Type
 
 _lock = locks.new()
 
@@ -69,6 +70,20 @@ def type_for(template: Any, arguments: Sequence[Type]) -> RecordType:
         arguments=tuple(arguments),
     )
     return record if generics.within(record) else _instance(template, record)._kernel_type_
+
+
+def deducible(cls: type) -> RecordType | None:
+    """Return the type `Pair[T]`, if calling `Pair` itself is to decide `T` from the fields."""
+    if not fields_of(cls) or isinstance(getattr(cls, "__init__", None), DeviceFunction):
+        return None
+    return type_for(cls, [GenericType(each) for each in vars(cls)["__parameters__"]])
+
+
+def decided(generic: RecordType, bindings: generics.Bindings) -> Type:
+    for left in generics.within(type := substitute(generic, bindings)):
+        fix = f"Write one like `{example(generic.template)}`."
+        raise AnnotationError(f"Nothing here decides `{left}` of `{generic}`.", fix)
+    return type
 
 
 def example(template: Any) -> str:

@@ -217,6 +217,15 @@ def outer(a: Vec, b: Vec) -> Matrix[T, Row]:
 
 
 @function
+def trace(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
+    """The sum of the diagonal."""
+    total = m.rows[0][0]
+    for i in range(1, m.shape[0]):
+        total += m.rows[i][i]
+    return total
+
+
+@function
 def determinant(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
     """Expand along the first row."""
     return dot(m[0], _cofactors(m)[0])

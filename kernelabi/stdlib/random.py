@@ -1,4 +1,4 @@
-"""Random numbers that are the same on every device, and on the host."""
+"""A counter-based generator, and the distributions that are drawn from it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ from kernelabi.lang.intrinsics import bitcast, cast, multiply_wide
 from kernelabi.lang.math import clz, sqrt
 from kernelabi.lang.structs import Struct
 from kernelabi.lang.typesystem.scalars import Integer, f32, i32, u64
-
-__all__ = ["Philox"]
 
 Word = np.uint32
 N = TypeVar("N", bound=Integer)

@@ -3,13 +3,14 @@
 from typing import Protocol, SupportsIndex, TypeAlias, TypeVar, overload, type_check_only
 
 from kernelabi.stubs.accepting import Writable
-from kernelabi.stubs.scalars import FloatLiteral, Integer, IntLiteral, Real, f64
+from kernelabi.stubs.scalars import FloatLiteral, Integer, IntLiteral, Real, f64, i32, i64
+from kernelabi.stubs.structs import Vec
 
 _T = TypeVar("_T")
 _Struct = TypeVar("_Struct")
 _F = TypeVar("_F", bound=Real)
 _I = TypeVar("_I", bound=Integer)
-_Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
+_Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | Vec[i32] | Vec[i64]
 
 @type_check_only
 class _Update(Protocol):

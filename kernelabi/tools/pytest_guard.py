@@ -29,6 +29,8 @@ class Guard:
         self._format: str = given.kernelabi_format or "text"
         self._file = Path(given.kernelabi_output).absolute() if given.kernelabi_output else None
         options = GuardOptions(given.kernelabi_keep_going, given.kernelabi_sanitize)
+        if options.sanitize:
+            activation.sanitize_own_launches()
         stack = contextlib.ExitStack()
         config.add_cleanup(stack.close)
         try:

@@ -100,14 +100,14 @@ def test_a_launch_decides_the_types_of_a_generic_struct(kind):
         for pair in pairs:
             pair.swap()
         pairs[0] = pairs[0].scaled(factor)
-        pairs[1] = Pair[T].twice(7)
+        pairs[1] = Pair(Pair[T].twice(7).first, second=7)
 
     bare = np.dtype([("first", kind), ("second", kind)])
     rows = np.arange(6, dtype=kind).reshape(3, 2)
     for pairs in (rows.copy().view(ka.dtype(Pair[kind]))[:, 0], rows.copy().view(bare)[:, 0], rows):
         turn[1, 1](pairs, 3)
         assert pairs.view(kind).ravel().tolist() == [3, 0, 7, 7, 5, 4]
-    assert Pair[kind](1, 2).scaled(3) == Pair[kind](3, 6) != Pair[kind].twice(3)
+    assert Pair[kind](1, 2).scaled(3) == Pair(kind(3), 6) != Pair[kind].twice(3)
 
 
 def test_a_template_may_be_derived_from():
@@ -130,7 +130,7 @@ def test_a_template_may_be_derived_from():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: Pair(1, 2), r"Pair\[f32\]"),
+        (lambda: Pair(), r"Pair\[f32\]"),
         (lambda: ka.dtype(Pair), "needs its types"),
         (lambda: Pair[f32, f32], "takes 1 types"),
         (lambda: Pair[bool], "number type"),
@@ -354,7 +354,7 @@ def plain(x): return x
         ("x[0][0] = 0.5", "could lose"),
         ("Pair[f32]()[0]", "__getitem__"),
         ("own(1)", "__call__"),
-        ("Pair(1, 2)", "needs its types"),
+        ("Pair()", "needs its types"),
         ("apply(lambda v: v, 1)", "no lambdas"),
         ("apply(plain, 1)", "@ka.function"),
         ("apply(digits, 1)", "Callable[[f32], f32]"),

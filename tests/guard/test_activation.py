@@ -86,3 +86,15 @@ def test_a_watched_module_is_reported_once_loaded_and_keeps_its_loader(tmp_path,
         importlib.import_module("watched")
     del sys.modules["watched"]
     assert seen == ["SourceFileLoader"]
+
+
+def test_the_sanitize_flag_covers_kernelabis_own_launches(tmp_path):
+    (tmp_path / "race.py").write_text(
+        "import numpy as np, kernelabi as ka\n"
+        "@ka.kernel\n"
+        "def k(x: ka.MutSlice[ka.f32]) -> None: x[0] += 1\n"
+        "k[2, 1](np.zeros(1, ka.f32))\n"
+    )
+    command = [sys.executable, "-m", "kernelabi", "run", "--sanitize", tmp_path / "race.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "(race)" in done.stderr

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import kernelabi as ka
 from kernelabi import f32, f64, i32
+from kernelabi.math import trace
 
 pytestmark = pytest.mark.runs_kernels
 
@@ -174,3 +175,25 @@ def test_on_the_host_a_row_is_a_view():
         m * m
     with pytest.raises(TypeError, match="4 numbers"):
         ka.Mat2[f32](1, 2, 3)
+
+
+def test_vectors_are_indices_arguments_and_targets_of_atomics():
+    cell, matrix = ka.Vec2[i32], ka.Mat2[f32]
+
+    @ka.kernel
+    def scatter(
+        v: ka.MutSlice2D[ka.Vec2[f32]], m: ka.MutSlice[matrix], z: ka.MutRef[ka.c64]
+    ) -> None:
+        i = ka.index()
+        at = cell(i32(i) % 2, 0)
+        ka.atomic.add(v, at + cell(0, 1), ka.Vec2[f32](i, 1))
+        ka.atomic.max(v, at, ka.cast(-at, ka.Vec2[f32]))
+        ka.atomic.sub(m, 0, (i * 0.5) * matrix(*(at * 2), *(1, 2)))
+        ka.atomic.add(z, 0, trace(m[1]) * 1j)
+
+    v, m, z = ka.full((2, 2), -0.5, ka.Vec2[f32]), ka.zeros(2, matrix), ka.zeros(1, ka.c64)
+    m[1] = 2
+    scatter.forall(4)(v, m, z)
+    assert v.to_numpy().view((f32, 2)).tolist() == [[[0, 0], [1.5, 1.5]], [[-0.5, 0], [3.5, 1.5]]]
+    assert m["rows"][0].to_numpy().tolist() == [[-4, 0], [-3, -6]]
+    assert z[0] == 16j and z[0] != 0 and float(v["x"][1, 1]) == 3.5

@@ -21,6 +21,9 @@ REFUSED = {
     "m * d": "does not take a `f64`",
     "m @ ka.Vec2[f32]()": "`__matmul__(other: Vec3[f32])`",
     "m + ka.Mat3[f64]()": "takes a `Mat3[f32]`",
+    "v.norm()": "ka.math.length(",
+    "m[:, 1]": "transpose(m)[j]",
+    "for b in range(n): c = n >> b; b = z[0]": "cannot become",
     "v @ v": "ka.math.dot",
     "m[3, 0]": "Use 0 to 2",
     "m[0][1] = 2": "m[i, j]",
@@ -95,4 +98,4 @@ def test_a_kernel_that_needs_none_of_it_loads_none_of_it(tmp_path):
         "print(*sorted(name for name in sys.modules if name.startswith('kernelabi.stdlib.')))\n"
     )
     loaded = subprocess.check_output([sys.executable, tmp_path / "plain.py"], text=True)
-    assert [name.split(".")[-1] for name in loaded.split()] == ["loading", "math", "warp"]
+    assert [name.split(".")[-1] for name in loaded.split()] == ["loading", "warp"]

@@ -6,6 +6,7 @@ from scipy import stats
 
 import kernelabi as ka
 from kernelabi import f32, i8, i64, u32, u64
+from kernelabi.random import Philox
 
 pytestmark = pytest.mark.runs_kernels
 
@@ -20,7 +21,7 @@ extern "C" __global__ void draw(const unsigned long long* starts, int count, uns
 
 
 @ka.kernel
-def resume(generators: ka.MutSlice[ka.random.Philox], out: ka.MutSlice2D[u32]) -> None:
+def resume(generators: ka.MutSlice[Philox], out: ka.MutSlice2D[u32]) -> None:
     i = ka.index()
     for k in range(out.shape[1]):
         out[i, k] = generators[i].u32()
@@ -31,9 +32,9 @@ def test_the_words_are_curands():
     starts[:4] = [[0, 0], [2**64 - 1, 2**64 - 1], [1, 2**32], [2**32, 2**32 - 1]]
     expected, found = np.zeros((64, 1001), u32), np.zeros((64, 1001), u32)
     ka.Module.from_cuda(CURAND)["draw"][1, 64](starts, 1001, expected)
-    generators = ka.empty(64, ka.random.Philox)
+    generators = ka.empty(64, Philox)
     for i, (seed, stream) in enumerate(starts):
-        generators[i] = ka.random.Philox(seed, stream)
+        generators[i] = Philox(seed, stream)
     resume.forall(64)(generators, found[:, :3])
     resume.forall(64)(generators, found[:, 3:])
     np.testing.assert_array_equal(found, expected)
@@ -41,7 +42,7 @@ def test_the_words_are_curands():
 
 @ka.function
 def sample(stream: int, floats: ka.MutSlice2D[f32], integers: ka.MutSlice2D[i64]) -> None:
-    rng = ka.random.Philox(-5, stream)
+    rng = Philox(-5, stream)
     floats[0, stream], floats[1, stream] = rng.uniform(), rng.normal()
     integers[0, stream] = rng.integer(-2, 5)
     integers[1, stream] = rng.integer(i8(-128), i8(127))
@@ -82,7 +83,7 @@ def test_each_has_its_distribution(drawn):
 
 def test_normal_numbers_are_box_and_mullers():
     for stream in range(100):
-        rng = ka.random.Philox(1, stream)
+        rng = Philox(1, stream)
         u, v = (rng.u32() + 0.5) / 2**32, (rng.u32().view(np.int32) + 0.5) / 2**32
         exact = np.sqrt(-2 * np.log(u)) * np.sin(np.pi * v)
-        assert ka.random.Philox(1, stream).normal() == pytest.approx(exact, abs=2e-6)
+        assert Philox(1, stream).normal() == pytest.approx(exact, abs=2e-6)

@@ -1,6 +1,8 @@
 """The library's types in built code, lockfiles and generated bindings."""
 
 import runpy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -70,5 +72,6 @@ def test_a_lockfile_notices_a_change(source, old, new, words):
     assert kernelabi("lock", source.name)[0] == 0
     assert kernelabi("diff", "kernelabi.lock", source.name)[0] == 0
     source.write_text(SOURCE.replace(old, new).replace("f(box.held.imag", "f(ka.f32(0)"))
-    status, output = kernelabi("diff", "kernelabi.lock", source.name)
-    assert status == 1 and words in output
+    command = [sys.executable, "-Bm", "kernelabi", "diff", "kernelabi.lock", source.name]
+    done = subprocess.run(command, capture_output=True, text=True)  # This one has imported it.
+    assert done.returncode == 1 and words in done.stdout

@@ -13,6 +13,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
+import re
 from typing import Any
 
 import numpy as np
@@ -189,6 +190,9 @@ def for_untyped_value(value: object, device: Layout, context: ArgumentContext) -
     """Suggest a fix for a Python object that has no layout."""
     if isinstance(device, Scalar | Enum):
         return Fix("Pass a number.")
+    named = re.fullmatch(r"(Vec[234]|Quat)\[(\w+)\]", format_type(device))
+    if named and isinstance(value, tuple | list):
+        return Fix("Make one of it.", f"ka.{named[1]}[ka.{named[2]}](*{context.variable})")
     if isinstance(value, tuple | list) and _converts(tuple(value), device, ndim=0):
         typed = f"np.array(tuple({context.variable}), dtype)[()]"
         return Fix(f"Make one `{format_type(device)}` of it.", typed, define(device))

@@ -22,6 +22,11 @@ from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.layouts import declared_layout
 from kernelabi.lang.typesystem.types import I64
 
+# Other libraries have these as methods.
+_AS_FUNCTIONS = {"norm": "length", "normalized": "normalize", "T": "transpose"}
+_AS_FUNCTIONS |= {each: each for each in ("cross", "determinant", "dot", "inverse", "trace")}
+_AS_FUNCTIONS |= {each: each for each in _AS_FUNCTIONS.values()}
+
 
 class Colon(NamedTuple):
     """`start:stop:step` in a subscript."""
@@ -62,6 +67,10 @@ def attribute(scope: FunctionScope, base: Operand, name: str) -> Operand:
         return operands.capture(getattr(cls, name), name)
     offered = {types.RefType: ["value"], types.SliceType: ["shape", "size", "ndim"]}
     extra = [each for cls, names in offered.items() if isinstance(type, cls) for each in names]
+    function = _AS_FUNCTIONS.get(name)
+    if function and isinstance(type, types.VectorType | types.RecordType):
+        problem = f"There is no `{name}` in {describe(base)}."
+        raise Mistake(problem, f"For a vector or a matrix, write `ka.math.{function}(...)`.")
     raise _no_attribute(base, name, [member.name for member in members] + extra)
 
 
@@ -147,14 +156,8 @@ def length(scope: FunctionScope, base: Operand, axis: int = 0) -> Operand:
 
 
 def indices_in(index: Operand) -> Sequence[Operand]:
-    """Return one index in a list, or the items of a tuple of indices."""
-    if isinstance(index, Items):
-        return index.items
-    if not isinstance(operands.own_type(index), types.TupleType):
-        return [index]
-    if not operands.is_pure(index):
-        raise Mistake("This tuple of indices has no name.", "Assign it to a variable first.")
-    return conversions.unpack(index).items
+    """Return one index in a list, or the items of a tuple or a vector of indices."""
+    return conversions.spread(index) or ([] if isinstance(index, Items) else [index])
 
 
 def item_key(base: Operand, index: Operand) -> Operand:

@@ -302,7 +302,7 @@ def _needs_inference(value: Operand) -> bool:
 def _bind_inferred(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     inference, variable = scope.inference, scope.inference.variables[name]
     if operands.is_complex(value):
-        inference.make_complex(name)  # The next pass starts it as a complex number.
+        inference.make_complex(name)
     if not operands.is_number(value):
         raise _changed(name, inference.storage_type(name), describe(value))
     if isinstance(number := operands.literal(value), int):

@@ -73,7 +73,8 @@ def call(scope: FunctionScope, callee: Operand, arguments: Arguments) -> Operand
         case CompileTimeValue(DeviceFunction() as function):
             name = function.definition.name
             given = bind(arguments, function.definition.signature, name)
-            given = {key: scope.for_target(value) for key, value in given.items()}
+            order = reversed(given) if arguments.is_reflected else given
+            given = {key: scope.for_target(given[key]) for key in order}
             if not isinstance(function, ByElement) or not numbers.has_vector([*given.values()]):
                 return _call_function(scope, function, given, arguments)
 
@@ -214,21 +215,14 @@ def _invoke(
 ) -> tree.Expression:
     """Arguments are evaluated in the order in which they were written."""
     names = [parameter.name for parameter in callee.parameters]
-    bindings: list[tuple[tree.LocalVariable, tree.Expression]] = []
-
-    def hold(value: tree.Expression) -> tree.Expression:
-        if conversions.is_stable(scope, value):
-            return value
-        bindings.append((tree.LocalVariable("", value.type), value))
-        return tree.local(bindings[-1][0])
-
+    held = conversions.Held(scope)
     if list(values) != names:
         values = {
-            name: writing.pinned(scope, value, hold) if name in mutated else hold(value)
+            name: writing.pinned(scope, value, held.add) if name in mutated else held.add(value)
             for name, value in values.items()
         }
     call = tree.FunctionCall(callee.result, callee, tuple(values[name] for name in names), line)
-    return tree.Let(call.type, tuple(bindings), call) if bindings else call
+    return held.around(call)
 
 
 def _is_same_dataclass(actual: Type, declared: Type) -> bool:

@@ -53,6 +53,9 @@ def not_a_value(operand: Operand) -> Mistake:
     fix = "Use numbers, tuples, Structs and slices."
     if isinstance(operands.python_value(operand), np.ndarray | list):
         fix = "Pass it as an argument, or wrap it at module level in `ka.Constant(np.array(...))`."
+        fix += " A short list may be a tuple instead." * isinstance(
+            operands.python_value(operand), list
+        )
     return Mistake(f"A kernel cannot hold {describe(operand)} as a value.", fix)
 
 
@@ -176,6 +179,23 @@ def real_like(operand: Operand) -> Operand | None:
     return operand if operands.is_number(operand) else None
 
 
+def complex_like(
+    scope: FunctionScope, like: Operand, build: Callable[[NumberType], tree.Expression]
+) -> Operand:
+    """Build a complex number from the type of its parts: now if that is settled, or else on use."""
+    if not (own := operands.number_type(like)):
+        return UntypedComplex(lambda part: build(complex_part(part)), like)
+    value = build(complex_part(own))
+    if not operands.is_inferred(like):
+        return value
+    return UntypedComplex(functools.partial(as_complex, scope, value), like)
+
+
+def complex_part(type: NumberType) -> NumberType:
+    """There are no complex numbers of 16-bit floats."""
+    return type if type == F64 else types.F32
+
+
 def as_complex(scope: FunctionScope, operand: Operand, part: NumberType) -> tree.Expression:
     """Convert a real or a complex number, even if that narrows it."""
     to = types.complex_of(part)
@@ -284,24 +304,37 @@ def rounded(value: int | float, to: NumberType) -> float:
         return float(to.host(F64.host(value)))
 
 
+class Held:
+    """Values that are evaluated once, in order, ahead of the expression that reads them."""
+
+    def __init__(self, scope: FunctionScope) -> None:
+        self._scope = scope
+        self._bindings: list[tuple[tree.LocalVariable, tree.Expression]] = []
+
+    def add(self, value: tree.Expression) -> tree.Expression:
+        if is_stable(self._scope, value):
+            return value
+        self._bindings.append((tree.LocalVariable("", value.type), value))
+        return tree.local(self._bindings[-1][0])
+
+    def around(self, body: tree.Expression) -> tree.Expression:
+        return tree.Let(body.type, tuple(self._bindings), body) if self._bindings else body
+
+
 def once(
     scope: FunctionScope, values: Sequence[Operand], use: Callable[..., Operand]
 ) -> tree.Expression:
     """Evaluate each value once, in order, and let `use` read them as often as it likes."""
-    bindings: list[tuple[tree.LocalVariable, tree.Expression]] = []
+    held = Held(scope)
 
     def bound(value: Operand) -> Operand:
         if scope.has_lent and isinstance(value, Items):
             return Items(tuple(map(bound, value.items)))
         if scope.has_lent and isinstance(value, Untyped) and not value.is_variable:
-            return untyped_copy(scope, value, bound(with_default_type(scope, value)))
-        if not isinstance(value, tree.Expression) or is_stable(scope, value):
-            return value
-        bindings.append((tree.LocalVariable("", value.type), value))
-        return tree.local(bindings[-1][0])
+            return untyped_copy(scope, value, held.add(with_default_type(scope, value)))
+        return held.add(value) if isinstance(value, tree.Expression) else value
 
-    body = with_default_type(scope, use(*map(bound, values)))
-    return tree.Let(body.type, tuple(bindings), body) if bindings else body
+    return held.around(with_default_type(scope, use(*map(bound, values))))
 
 
 def is_stable(scope: FunctionScope, value: Operand) -> bool:
@@ -324,3 +357,16 @@ def unpack(whole: Operand) -> Items:
     assert isinstance(whole, tree.Expression) and isinstance(whole.type, types.Composite)
     members = enumerate(whole.type.members)
     return Items(tuple(tree.MemberAccess(member.type, whole, n) for n, member in members))
+
+
+def spread(whole: Operand) -> Sequence[Operand] | None:
+    """Return the items of any tuple or vector. Each must be evaluated once, and in order."""
+    if not isinstance(whole, tree.Expression):
+        return whole.items if isinstance(whole, Items) else None
+    if not isinstance(whole.type, types.TupleType | types.VectorType) or whole.type == types.NONE:
+        return None
+    copy = tree.local(tree.LocalVariable("", whole.type))
+    first, *others = unpack(copy).items
+    assert isinstance(first, tree.Expression)
+    computed = tree.Let(first.type, ((copy.variable, whole),), first), *others
+    return unpack(whole).items if operands.is_pure(whole) else computed

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 import typing
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -45,7 +44,7 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Set: ("sets", "Use a tuple."),
     ast.Lambda: ("lambdas", "Define a `@ka.function` outside."),
     ast.NamedExpr: ("`:=`", "Assign on a line of its own."),
-    ast.Starred: ("starred values", "Write each item out."),
+    ast.Starred: ("starred values", "Only a tuple or a vector may be starred, and only in a call."),
     **dict.fromkeys([ast.ListComp, ast.SetComp, ast.DictComp], ("comprehensions", _LOOP)),
     **dict.fromkeys([ast.GeneratorExp, ast.Yield, ast.YieldFrom], ("generators", _LOOP)),
 }
@@ -97,9 +96,7 @@ def _check(scope: FunctionScope, node: ast.expr) -> Operand:
             if isinstance(decided, CompileTimeValue):
                 scope.rule_out(otherwise if decided.value else then)
                 return check(scope, then if decided.value else otherwise)
-            sides = check(scope, then), check(scope, otherwise)
-            choose = complexes.choose if any(map(operands.is_complex, sides)) else numbers.choose
-            return choose(scope, decided, *sides)
+            return numbers.choose(scope, decided, check(scope, then), check(scope, otherwise))
         case ast.Call():
             return _call(scope, node)
         case ast.JoinedStr():
@@ -125,14 +122,8 @@ def operate(
         problem = f"A kernel calls `__{method}__` here, where Python calls `__i{method}__`."
         scope.function.warn(problem, f"Write `a = a {name} b`.", node.lineno)
     for prefix, (receiver, *others) in (("", values), ("r", values[::-1])):
-        cls = types.user_class(operands.own_type(receiver))
-        function = getattr(cls, f"__{prefix}{method}__", None)
-        if isinstance(function, DeviceFunction) and isinstance(receiver, tree.Expression):
-            callee = CompileTimeValue(function)
-            if prefix and not any(map(operands.is_pure, values)):  # Evaluate the left side first.
-                sides = [with_default_type(scope, others[0]), receiver]
-                return once(scope, sides, functools.partial(_call_reflected, scope, callee))
-            return calls.call(scope, callee, operands.Arguments([receiver, *others]))
+        if found := calls.method(receiver, f"__{prefix}{method}__"):
+            return calls.call(scope, found, operands.Arguments(others, is_reflected=bool(prefix)))
     if isinstance(op, ast.NotEq) and calls.method(values[0], "__eq__"):
         return numbers.negation(scope, operate(scope, node, ast.Eq(), *values))
     if isinstance(op, ast.MatMult):
@@ -150,12 +141,6 @@ def updater(node: ast.AugAssign, target: Operand) -> operands.MethodRef | None:
     found = calls.method(target, f"__i{OPERATORS[type(node.op)][1]}__")
     is_mutating = found and isinstance(found.function, DeviceFunction) and found.function.mutates
     return found if is_mutating else None
-
-
-def _call_reflected(
-    scope: FunctionScope, method: Operand, left: Operand, right: Operand
-) -> Operand:
-    return calls.call(scope, method, operands.Arguments([right, left]))
 
 
 def _arithmetic(scope: FunctionScope, last: ast.BinOp) -> Operand:
@@ -314,9 +299,8 @@ def is_overloaded(node: ast.Subscript, base: Operand) -> bool:
 def item_key(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Operand:
     """Check the index that a `__getitem__` or a `__setitem__` gets."""
     if any(isinstance(each, ast.Slice) for each in getattr(node.slice, "elts", [node.slice])):
-        raise Mistake(
-            f"A `{operands.own_type(base)}` cannot be sliced.", "Take one item at a time."
-        )
+        fix = "Take one item at a time. For a matrix's column, write `ka.math.transpose(m)[j]`."
+        raise Mistake(f"A `{operands.own_type(base)}` cannot be sliced.", fix)
     index = check(scope, node.slice)
     _here(scope, node)
     return access.item_key(base, index)
@@ -351,11 +335,17 @@ def _call(scope: FunctionScope, node: ast.Call) -> Operand:
 def _arguments(scope: FunctionScope, node: ast.Call) -> operands.Arguments:
     if any(keyword.arg is None for keyword in node.keywords):
         raise Mistake("A kernel has no `**` in calls.", "Write each argument out.")
-    positional = [check(scope, argument) for argument in node.args]
+    given = [(each, written) for written in node.args for each in _positional(scope, written)]
+    positional = [each for each, _ in given]
     named = {keyword.arg or "": check(scope, keyword.value) for keyword in node.keywords}
-    syntax = [*node.args, *(keyword.value for keyword in node.keywords)]
+    syntax = [*(each for _, each in given), *(keyword.value for keyword in node.keywords)]
     nodes = dict(zip(map(id, [*positional, *named.values()]), syntax, strict=True))
     return operands.Arguments(positional, named, nodes)
+
+
+def _positional(scope: FunctionScope, node: ast.expr) -> Sequence[Operand]:
+    value = check(scope, node.value) if isinstance(node, ast.Starred) else None
+    return (value and conversions.spread(value)) or [check(scope, node)]
 
 
 def _formatted(scope: FunctionScope, node: ast.expr) -> output.Parts:

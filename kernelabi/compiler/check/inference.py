@@ -112,8 +112,11 @@ class Inference:
         self._has_learnt = True
 
     def make_complex(self, name: str) -> None:
-        self._has_learnt |= name not in self.complex
-        self.complex.add(name)
+        """Start a variable as a complex number in the next pass, unless it is a typed integer."""
+        assigned = self._assigned[self.variables[name].version]
+        if assigned.is_float or not assigned.met:
+            self._has_learnt |= name not in self.complex
+            self.complex.add(name)
 
     def declare(self, name: str) -> None:
         self.variables[name] = InferredVariable(name, tuple(self._loops), (name, None))

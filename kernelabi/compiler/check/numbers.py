@@ -44,7 +44,7 @@ def common_type(numbers: Sequence[Operand]) -> NumberType | None:
         declared = (operands.number_type(n) for n in numbers if not operands.inferred_type(n))
         floats = list(dict.fromkeys(type for type in declared if type and type.is_float))
         if len(floats) > 1:
-            raise mixed(floats)
+            raise _mixed(floats)
     elif not typed or any(map(operands.is_float, numbers)):
         return None
     if typed == [BOOL] and any(operands.own_type(number) != BOOL for number in numbers):
@@ -53,7 +53,7 @@ def common_type(numbers: Sequence[Operand]) -> NumberType | None:
         return type
     if all(U64 in operands.fitting_types(number) for number in numbers):
         return U64
-    raise mixed(typed)
+    raise _mixed(typed)
 
 
 def _working_type(numbers: Sequence[Operand], common: NumberType) -> NumberType:
@@ -93,7 +93,7 @@ def _wrapped(scope: FunctionScope, number: Operand, type: NumberType) -> Operand
     return operands.with_inferred_type(narrow, type, inferred.fits, inferred.variables)
 
 
-def mixed(some: Sequence[types.Type]) -> Mistake:
+def _mixed(some: Sequence[types.Type]) -> Mistake:
     casts = " or ".join(f"`{type}(...)`" for type in some)
     names = " and ".join(f"`{type}`" for type in some)
     return Mistake(f"This mixes {names}.", f"Convert one side with {casts}.")
@@ -132,6 +132,21 @@ def in_common_type(
     if exact_in_any_type:
         return Untyped(False, build, variables)
     return Untyped(False, lambda type: as_number(scope, build(I64), type), variables)
+
+
+def complex_parts(scope: FunctionScope, name: str, values: Sequence[Operand]) -> Operand:
+    """Return a float whose type is that of the parts of a complex operation's result."""
+    reals = []
+    for value in values:
+        if not (real := conversions.real_like(value)):
+            raise Mistake(f"`{name}` does not apply to {describe(value)}.", "Apply it to numbers.")
+        reals.append(real)
+    typed = (v for v in values if isinstance(v, tree.Expression) and not operands.is_inferred(v))
+    floats = {v.type: operands.number_type(conversions.real_like(v) or v) for v in typed}
+    floats = {type: part for type, part in floats.items() if part and part.is_float}
+    if len(set(floats.values())) > 1:
+        raise _mixed([*floats])
+    return in_common_type(scope, reals, lambda first, *_: first, floating=True)
 
 
 def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
@@ -257,6 +272,12 @@ def in_one_type(
     differ = None in own or len(set(own)) > 1 or any(map(operands.is_inferred, values))
     if differ and all(map(operands.is_number, values)):
         return in_common_type(scope, values, make, exact_in_any_type=True)
+    if differ and any(map(operands.is_complex, values)) and all(map(conversions.real_like, values)):
+        return conversions.complex_like(
+            scope,
+            complex_parts(scope, "if", values),
+            lambda part: make(*(conversions.as_complex(scope, each, part) for each in values)),
+        )
     candidates = [type for type in own if type] or [_tuple_type(scope, values)]
     type = min(candidates, key=types.is_mutable)
     return make(*(conversions.coerce(scope, v, type, "the other alternative") for v in values))

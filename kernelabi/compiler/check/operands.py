@@ -111,6 +111,7 @@ class Arguments:
     positional: Sequence[Operand]
     named: dict[str, Operand] = field(default_factory=dict)
     nodes: dict[int, ast.expr] = field(default_factory=dict)  # Each operand's syntax, by its id.
+    is_reflected: bool = False  # As for `__radd__`, the last is evaluated first.
 
 
 def capture(value: object, name: str = "") -> Operand:

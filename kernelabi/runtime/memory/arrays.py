@@ -16,6 +16,7 @@ import numpy as np
 import numpy.typing as npt
 
 import typelayout
+from kernelabi.abi import numbers
 from kernelabi.abi.diagnostics.context import ArgumentContext, CallContext, Fix, describe
 from kernelabi.abi.kinds import SliceKind
 from kernelabi.abi.verify import memory
@@ -167,6 +168,21 @@ class DeviceArray(DescribedArray, Generic[T]):
         """Wait for the device, and copy the elements to the host."""
         streams.finish(self._device, None)
         return copies.download(self._view, self._dtype, self._device._backend)
+
+    def __float__(self) -> float:
+        return float(self.to_numpy())
+
+    def __int__(self) -> int:
+        return int(self.to_numpy())
+
+    def __eq__(self, other: object) -> Any:
+        """With a number, compare by element, so that `x[0] == 0` is not False in silence."""
+        return NotImplemented if numbers.as_number(other) is None else self.to_numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if numbers.as_number(other) is None else self.to_numpy() != other
+
+    __hash__ = object.__hash__
 
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None

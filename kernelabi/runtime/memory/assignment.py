@@ -20,6 +20,7 @@ from kernelabi.devices import protocol
 from kernelabi.runtime.device import Device
 from kernelabi.runtime.memory import copies, slicing, strided, transfers
 from typelayout import Array, Layout, Scalar
+from typelayout.model import reachable
 
 
 def assign(
@@ -71,8 +72,17 @@ def _pack(value: object, layout: Layout, context: ArgumentContext) -> bytes:
     if isinstance(value, list | tuple | range):
         fix = Fix("Make an array of it, with the target's dtype, or a Struct or a vector.")
         raise context.refusal(f"It is {describe(value)}, which has no layout.", fix)
-    is_real = isinstance(numbers.as_number(value), int | float)
+    is_real = isinstance(number := numbers.as_number(value), int | float)
     if is_real and layout.fields and not context.reinterpreted:
+        leaves = {
+            each for each in reachable(layout) if not each.fields and not isinstance(each, Array)
+        }
+        if len(leaves) == 1 and isinstance(
+            leaf := leaves.pop(), Scalar
+        ):  # As a vector or a matrix.
+            return _pack(value, leaf, context) * (layout.size // leaf.size)
+        if number == 0:
+            return bytes(layout.size)
         fix = Fix(f"Pass a whole `{context.expected}`, or write one field, as `x[name]`.")
         raise context.refusal("It is one number, and each element has fields.", fix)
     if isinstance(layout, Scalar) and layout.byte_order == "big":  # no kernel's scalar is

@@ -64,6 +64,8 @@ def run(
             place = f"line {finding.line} of {shown(finding.file or '')}"
             print(f"kernelabi: A wrong call goes ahead at {place}.", file=errors, flush=True)
 
+    if options.sanitize:
+        activation.sanitize_own_launches()
     exit_at_once = os._exit
     with (
         activation.guarding(options) as session,

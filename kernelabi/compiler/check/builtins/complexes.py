@@ -12,7 +12,14 @@ from functools import partial
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import calls, conversions, numbers, operands
-from kernelabi.compiler.check.conversions import as_complex, as_number, once, unpack
+from kernelabi.compiler.check.conversions import (
+    as_complex,
+    as_number,
+    complex_like,
+    complex_part,
+    once,
+    unpack,
+)
 from kernelabi.compiler.check.operands import (
     CompileTimeValue,
     Operand,
@@ -23,7 +30,7 @@ from kernelabi.compiler.check.operands import (
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
 from kernelabi.lang.typesystem import types
-from kernelabi.lang.typesystem.types import F64, NumberType
+from kernelabi.lang.typesystem.types import NumberType
 
 _Build = Callable[[NumberType], tree.Expression]  # It takes the type of the two parts.
 
@@ -32,39 +39,9 @@ _PARTS = "real", "imag"
 _FUNCTIONS = {"*": "multiply", "/": "divide", "**": "power"}
 
 
-def _part(type: NumberType) -> NumberType:
-    """There are no complex numbers of 16-bit floats."""
-    return type if type == F64 else types.F32
-
-
-def _like(scope: FunctionScope, name: str, values: Sequence[Operand]) -> Operand:
-    """Return a float whose type is that of the parts of an operation's result."""
-    reals = []
-    for value in values:
-        if not (real := conversions.real_like(value)):
-            raise Mistake(f"`{name}` does not apply to {describe(value)}.", "Apply it to numbers.")
-        reals.append(real)
-    typed = (v for v in values if isinstance(v, tree.Expression) and not operands.is_inferred(v))
-    floats = {v.type: operands.number_type(conversions.real_like(v) or v) for v in typed}
-    floats = {type: part for type, part in floats.items() if part and part.is_float}
-    if len(set(floats.values())) > 1:
-        raise numbers.mixed([*floats])
-    return numbers.in_common_type(scope, reals, lambda first, *_: first, floating=True)
-
-
-def _complex(scope: FunctionScope, like: Operand, build: _Build) -> Operand:
-    """Build a result now if its type is settled, or else when it is used."""
-    if not (own := operands.number_type(like)):
-        return UntypedComplex(lambda part: build(_part(part)), like)
-    value = build(_part(own))
-    if not operands.is_inferred(like):
-        return value
-    return UntypedComplex(partial(as_complex, scope, value), like)
-
-
 def _real(scope: FunctionScope, like: Operand, build: _Build, is_variable: bool = False) -> Operand:
     def in_type(type: NumberType) -> tree.Expression:
-        return as_number(scope, build(_part(type)), type)
+        return as_number(scope, build(complex_part(type)), type)
 
     if own := operands.number_type(like):
         return operands.retyped(in_type(own), own)
@@ -93,7 +70,7 @@ def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
     if name not in ("+", "-", "negate", "abs", "==", "!=", *_FUNCTIONS):
         fix = "Apply it to their `.real`, `.imag` or `abs`."
         raise Mistake(f"Complex numbers have no `{name}`.", fix)
-    like = _like(scope, name, values)
+    like = numbers.complex_parts(scope, name, values)
     if literals := _literals(values):
         try:
             return CompileTimeValue(numbers.PYTHON[name](*literals))
@@ -104,10 +81,10 @@ def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
             scope, like, lambda part: _call(scope, "absolute", as_complex(scope, values[0], part))
         )
     if name in ("==", "!="):
-        part = _part(operands.number_type(like) or conversions.default_type(scope, [like]))
+        part = complex_part(operands.number_type(like) or conversions.default_type(scope, [like]))
         sides = [as_complex(scope, value, part) for value in values]
         return once(scope, sides, lambda a, b: numbers.compare(scope, name, unpack(a), unpack(b)))
-    return _complex(scope, like, partial(_arithmetic, scope, name, values))
+    return complex_like(scope, like, partial(_arithmetic, scope, name, values))
 
 
 def _arithmetic(
@@ -147,14 +124,24 @@ def _joined(
 
 def function(name: str, scope: FunctionScope, z: Operand, /) -> Operand:
     """Check `exp`, `log`, `sqrt` or `conjugate`."""
-    like = _like(scope, name, [z])
+    like = numbers.complex_parts(scope, name, [z])
     for literal in _literals([z]) or ():
         with contextlib.suppress(ArithmeticError, ValueError):
             is_method = name == "conjugate"
             return CompileTimeValue(
                 literal.conjugate() if is_method else vars(cmath)[name](literal)
             )
-    return _complex(scope, like, lambda part: _call(scope, name, as_complex(scope, z, part)))
+    return complex_like(scope, like, lambda part: _call(scope, name, as_complex(scope, z, part)))
+
+
+def phase(scope: FunctionScope, z: Operand, /) -> Operand:
+    def angle(whole: Operand) -> Operand:
+        real, imag = unpack(whole).items
+        assert isinstance(real, tree.Expression) and isinstance(imag, tree.Expression)
+        return tree.Operation(real.type, "atan2", (imag, real))
+
+    like = numbers.complex_parts(scope, "phase", [z])
+    return _real(scope, like, lambda part: once(scope, [as_complex(scope, z, part)], angle))
 
 
 def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZERO) -> Operand:
@@ -163,18 +150,10 @@ def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZER
         return real
     if any(map(operands.is_complex, (real, imag))):
         raise Mistake("The parts of a complex number are real.", "Write `a + 1j * b`.")
-    like = _like(scope, "complex", [real, imag])
+    like = numbers.complex_parts(scope, "complex", [real, imag])
     if literals := _literals([real, imag]):
         return CompileTimeValue(complex(*literals))
-    return _complex(scope, like, partial(_joined, scope, real, imag))
-
-
-def choose(scope: FunctionScope, test: tree.Expression, *sides: Operand) -> Operand:
-    def build(part: NumberType) -> tree.Expression:
-        then, otherwise = (as_complex(scope, side, part) for side in sides)
-        return tree.Conditional(then.type, test, then, otherwise)
-
-    return _complex(scope, _like(scope, "if", sides), build)
+    return complex_like(scope, like, partial(_joined, scope, real, imag))
 
 
 def attribute(scope: FunctionScope, z: Operand, name: str) -> Operand | None:
@@ -215,7 +194,7 @@ def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]
     if not conversions.real_like(value):
         problem = f"`{name}` is a complex number, and cannot become {describe(value)}."
         raise Mistake(problem, "Use another name for the new value.")
-    like = _like(scope, name, [value])
+    like = numbers.complex_parts(scope, name, [value])
     inferred = inference.float_type(
         [*names, *(like.variables if isinstance(like, Untyped) else ())]
     )
@@ -223,7 +202,7 @@ def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]
     part = operands.number_type(like) or (
         inference.storage_type(names[0]) if is_settled else inferred
     )
-    whole = as_complex(scope, value, _part(part))
+    whole = as_complex(scope, value, complex_part(part))
     copy = tree.local(tree.LocalVariable("", whole.type))
     real, imag = unpack(copy).items
     assert isinstance(real, tree.Expression)
@@ -239,5 +218,5 @@ def read(scope: FunctionScope, name: str) -> Operand | None:
     if name not in scope.inference.complex:
         return None
     real, imag = (scope.read(f"{name}.{part}", name) for part in _PARTS)
-    like = _like(scope, name, [real, imag])
+    like = numbers.complex_parts(scope, name, [real, imag])
     return UntypedComplex(partial(_joined, scope, real, imag), like, is_variable=True)

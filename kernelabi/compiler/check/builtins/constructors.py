@@ -7,14 +7,14 @@ import inspect
 import typing
 
 from kernelabi.compiler import tree
-from kernelabi.compiler.check import calls, conversions, operands, writing
+from kernelabi.compiler.check import calls, conversions, deduction, operands, writing
 from kernelabi.compiler.check.conversions import coerce
 from kernelabi.compiler.check.operands import Arguments, Items, Operand
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang import vectors
+from kernelabi.lang import templates, vectors
 from kernelabi.lang.structs import Struct
-from kernelabi.lang.typesystem import scopes, types
+from kernelabi.lang.typesystem import generics, scopes, types
 from kernelabi.lang.typesystem.types import NumberType, Type
 
 
@@ -25,9 +25,30 @@ def call(scope: FunctionScope, callee: Operand, arguments: Arguments) -> Operand
             return _full(scope, scope.type_of(vector), arguments)
         case type(__module__="builtins"):
             return None
+        case type() if (fields := templates.deducible(cls)) and (
+            arguments.positional or arguments.named
+        ):
+            return _deduced(scope, fields, arguments)
         case _ if isinstance(cls, type | typing.TypeVar) or typing.get_origin(cls):
             return _construct(scope, scope.type_of(cls), arguments)
     return None
+
+
+def _deduced(scope: FunctionScope, generic: types.RecordType, arguments: Arguments) -> Operand:
+    """Check `Pair(a, b)`, whose fields decide its TypeVars as a function's parameters would."""
+    given = calls.bind(arguments, _constructor(generic), generic.name)
+    declared = {member.name: member.type for member in generic.members}
+    declared = {
+        n: t
+        for n, t in declared.items()
+        if operands.python_value(given[n]) is not dataclasses.MISSING
+    }
+
+    def build(bindings: generics.Bindings) -> tree.Expression:
+        type = templates.decided(generic, bindings)
+        return conversions.with_default_type(scope, _construct(scope, type, arguments))
+
+    return deduction.decide(scope, declared, given, generic, build)
 
 
 def _construct(scope: FunctionScope, type: Type, arguments: Arguments) -> Operand:

@@ -255,3 +255,4 @@ RULES |= {
     vars(cmath)[name]: functools.partial(complexes.function, name)
     for name in kernel_math.ON_COMPLEX
 }
+RULES |= dict.fromkeys([cmath.phase, np.angle], complexes.phase)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import typelayout
@@ -22,6 +22,7 @@ from kernelabi.lang.typesystem.types import BOOL, I32, I64, NONE, U32, U64, Type
 _ALL = CompileTimeValue(warp.ALL_LANES)
 _NONE = CompileTimeValue(None)
 _ZERO = CompileTimeValue(0)
+_BY_ELEMENT = ("add", "sub", "min", "max")
 _BITWISE = ("and_", "or_", "xor")
 _UPDATES = [atomic.add, atomic.sub, atomic.min, atomic.max, atomic.exchange]
 _UPDATES += [atomic.and_, atomic.or_, atomic.xor]
@@ -82,6 +83,8 @@ def _target(
 
 
 def _update(scope: FunctionScope, name: str, target: tree.Expression, *values: Operand) -> Operand:
+    if name in _BY_ELEMENT and _is_made_of_numbers(target.type):
+        return _update_each(scope, name, target, *values)
     type = operands.number_type(target)
     problem = f"There is no atomic `{name}` for `{target.type}`."
     if type is None:
@@ -94,6 +97,38 @@ def _update(scope: FunctionScope, name: str, target: tree.Expression, *values: O
         raise Mistake("An atomic needs an aligned field, not a packed one.", "Align the struct.")
     typed = tuple(conversions.coerce(scope, value, target.type, "the element") for value in values)
     return tree.Atomic(target.type, name, target, typed)
+
+
+def _is_made_of_numbers(type: Type) -> bool:
+    """Whether it is a vector, a matrix, a quaternion or a complex number."""
+    is_library = str(getattr(types.user_class(type), "__module__", "")).startswith(
+        "kernelabi.stdlib"
+    )
+    return is_library or isinstance(type, types.VectorType | types.ComplexType)
+
+
+def _update_each(
+    scope: FunctionScope, name: str, target: tree.Expression, value: Operand
+) -> Operand:
+    """Each number is updated atomically, but not all of them at once."""
+    held = conversions.Held(scope)
+
+    def parts(whole: tree.Expression) -> Sequence[Operand]:
+        if not isinstance(array := whole.type, types.ArrayType):
+            return conversions.unpack(whole).items
+        return [access.subscript(scope, whole, [CompileTimeValue(n)]) for n in range(array.length)]
+
+    def update(place: Operand, new: Operand) -> tree.Expression:
+        assert isinstance(place, tree.Expression) and isinstance(new, tree.Expression)
+        if operands.number_type(place):
+            return with_default_type(scope, _update(scope, name, place, new))
+        return tree.Construct(place.type, tuple(enumerate(map(update, parts(place), parts(new)))))
+
+    if isinstance(target.type, types.ComplexType) and name not in ("add", "sub"):
+        raise Mistake(f"Complex numbers have no `{name}`.", 'Pick a part with `field="real"`.')
+    place = writing.pinned(scope, target, held.add)
+    old = update(place, held.add(conversions.coerce(scope, value, target.type, "the element")))
+    return held.around(old)
 
 
 def _is_aligned(place: tree.Expression, align: int) -> bool:
