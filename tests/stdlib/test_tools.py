@@ -66,7 +66,7 @@ def test_bindings_name_the_librarys_types(source):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"), [("halve", "shrink", "shrink"), ("Box[ka.c64]", "Box[ka.c128]", "box")]
+    ("old", "new", "words"), [("halve", "shrink", "shrink"), ("Box[ka.c64]", "Box[ka.c128]", "Box")]
 )
 def test_a_lockfile_notices_a_change(source, old, new, words):
     assert kernelabi("lock", source.name)[0] == 0

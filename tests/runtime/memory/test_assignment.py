@@ -111,7 +111,7 @@ def test_a_number_is_converted(dtype, value, memory):
         (f32, np.ones(2, f32), r"\(2,\), which cannot be broadcast"),
         (f32, np.ones((2, 1, 3), f32), "cannot be broadcast"),
         (f32, ka.Vec3[ka.i32](1, 2, 3), "int32"),
-        (Particle, 1, "each element has fields"),
+        (np.dtype("f4,i4"), 1, "each element has fields"),
         (Particle, ka.Vec3[f32](), "Vec3"),
         (Particle, np.zeros(3, PACKED), "velocity"),
     ],
