@@ -133,6 +133,7 @@ def test_an_extern_is_refused_where_it_is_called():
     assert (line, "`twice` is an `extern`, which only NVIDIA GPUs run" in message) == (6, True)
 
 
+@pytest.mark.rocm
 def test_an_export_is_refused_where_it_is_defined():
     cell = run_cell("@ka.function(export=True)\ndef twice(x: f32) -> f32: return 2 * x")
     with pytest.raises(ka.CompileError, match=r"exports `twice` to C.* for gfx942") as caught:
