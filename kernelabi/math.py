@@ -3,20 +3,15 @@
 As on the device, nothing raises: a result out of range is infinite, and a bad argument gives NaN.
 """
 
-from typing import TYPE_CHECKING
+from kernelabi.lang import math as _built_in
+from kernelabi.stdlib import loading as _loading
 
-if TYPE_CHECKING:
-    from kernelabi.stubs.math import *  # noqa: F403
-else:
-    from kernelabi.lang import math as _built_in
-    from kernelabi.stdlib import loading as _loading
-
-    _loading.join(
-        globals(),
-        _built_in,
-        {
-            "blending": ["clamp", "lerp", "maximum", "minimum", "sign", "smoothstep"],
-            "geometry": ["distance", "length", "normalize"],
-            "matrices": ["determinant", "inverse", "outer", "trace", "transpose"],
-        },
-    )
+_loading.join(
+    globals(),
+    _built_in,
+    {
+        "blending": ["clamp", "lerp", "maximum", "minimum", "sign", "smoothstep"],
+        "geometry": ["distance", "length", "normalize"],
+        "matrices": ["determinant", "inverse", "outer", "trace", "transpose"],
+    },
+)

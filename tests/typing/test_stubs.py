@@ -17,6 +17,7 @@ EXCEPTIONS = {
     r"DeviceArray\._(element|identity) ": "They are only matched against, and never called.",
     r"Kernel\.__call__ ": "It raises, and its absence makes the call an error.",
     r"Global\.__setitem__ ": "Only kernels write to one, and they are compiled.",
+    r"(Mat\d|Quat)\.__new__ ": "It takes what `__init__` does.",
     r"FixedArray\.__kernel_arg__ ": "Only a launch calls it.",
     r"\w+\.__class_getitem__ ": "A stub is generic without it.",
     r"\w+_(idx|dim) variable differs": "Its class is declared apart from the one that raises.",

@@ -1,0 +1,1 @@
+from kernelabi.stubs.math import *  # noqa: F403

@@ -1,0 +1,3 @@
+from kernelabi.stubs.random import Philox
+
+__all__ = ["Philox"]
