@@ -23,7 +23,6 @@ EXCEPTIONS = {
     r"\w+_(idx|dim) variable differs": "Its class is declared apart from the one that raises.",
     r"warp_size variable differs": "It is an integer only in a kernel.",
     r".* has a default value of type None": "An overload covers leaving the argument out.",
-    r"random\.Philox\.__typelayout__ ": "Only a launch reads it.",
     r"(\w+\.__all__|warp\.ALL_LANES) ": "They are not for users.",
     r"\w+ is a disjoint base": "A number type derives from two such bases in the stubs.",
     r"\w+\.__r?pow__ .* \"mod\"": "Kernels have no `pow` with three arguments.",
