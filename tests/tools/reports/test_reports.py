@@ -1,12 +1,12 @@
 import io
 import json
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from kernelabi.findings import Finding
+from kernelabi.findings import RULES, Finding
 from kernelabi.tools.reports import rendering
 
 TOOLS = Path(__file__).parents[1]
@@ -33,14 +33,39 @@ def test_json_is_version_1(written):
     assert json.loads(written("json")) == json.loads((TOOLS / "sample/findings.json").read_text())
 
 
-def test_sarif_follows_its_schema(written):
+def test_sarif_has_what_code_scanning_requires(written):
+    """SARIF allows no unknown key, so each object is compared whole."""
     log = json.loads(written("sarif"))
-    jsonschema.validate(log, json.loads((TOOLS / "sarif/schema-2.1.0.json").read_text()))
-    first = log["runs"][0]["results"][0]
-    assert first["message"]["text"].startswith("100% {{0}} [a\\](b)")
-    assert first["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "my%20dir/a%2Cb%3A%20%C3%A9.cu"},
-        "region": {"startLine": 3},
+    (run,) = log.pop("runs")
+    assert log == {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0"}
+    rules = [{"id": rule, "shortDescription": {"text": words}} for rule, words in RULES.items()]
+    assert run == {
+        "tool": {"driver": {"name": "kernelabi", "version": version("kernelabi"), "rules": rules}},
+        "invocations": [{"executionSuccessful": False, "exitCode": 2}],
+        "results": [
+            result(
+                "changed",
+                "error",
+                "100% {{0}} [a\\](b)\n::stop::\x1b[2J",
+                "my%20dir/a%2Cb%3A%20%C3%A9.cu",
+                3,
+            ),
+            result("platform-size", "warning", "no line", "file:///elsewhere/a.h", 1),
+            result("changed", "note", "no place", ".", 1),
+            result("failure", "error", "gave up", "k.cu", 1),
+        ],
+    }
+    assert {each["ruleId"] for each in run["results"]} <= set(RULES)
+    assert all(0 < len(words) <= 1024 for words in RULES.values())  # GitHub's limit
+
+
+def result(rule, level, text, uri, line):
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}
+    return {
+        "ruleId": rule,
+        "level": level,
+        "message": {"text": text},
+        "locations": [{"physicalLocation": place}],
     }
 
 
