@@ -70,13 +70,13 @@ class Definition(Mapping[str, object]):
         cls = types.user_class(receiver)
         if not receiver or not cls or not self.owner:
             return self, {}
-        # A class has no name yet while its methods are defined.
-        names = {
-            base.__name__: base
-            for base in cls.__mro__
-            if base is cls or base.__name__ == self.owner
-        }
-        return scopes.chain(names, self), {**generics.inherited(cls, self.owner), SELF: receiver}
+        home = next((base for base in cls.__mro__ if self._is_in(base)), cls)
+        names = {cls.__name__: cls, home.__name__: home}  # The methods are older than these names.
+        return scopes.chain(names, self), {**generics.inherited(cls, home), SELF: receiver}
+
+    def _is_in(self, cls: type) -> bool:
+        members = (each.fget if isinstance(each, property) else each for each in vars(cls).values())
+        return any(inspect.unwrap(each) is self.function for each in members)  # type: ignore[arg-type]
 
     def _for_types(self, names: Mapping[str, object]) -> dict[str, object]:
         """Keep the names that an annotation may need. Others might be huge or not picklable."""
@@ -117,6 +117,9 @@ class Definition(Mapping[str, object]):
 
 
 def _overloads_of(function: FunctionType) -> list[Callable[..., object]]:
-    """`typing` also remembers those of an earlier cell or file that defined the same name."""
+    """`typing` also remembers those of an earlier cell, or of the file before it was reloaded."""
     file = function.__code__.co_filename
-    return [each for each in typing.get_overloads(function) if each.__code__.co_filename == file]
+    known = (each for each in typing.get_overloads(function) if isinstance(each, FunctionType))
+    return [
+        each for each in known if each.__code__.co_filename == file and sources.is_in_file(each)
+    ]

@@ -43,6 +43,26 @@ class _Reference:
         self.elements[0] = value
 
 
+class _Structs(np.recarray[Any, Any]):
+    """An array with any axes and strides, whose elements are instances that share its memory."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if not isinstance(found, np.void):
+            return found
+        element = np.asarray(found)
+        return self._element.from_buffer(element if self.flags.writeable else element.copy())
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        is_instance = isinstance(value, _RECORDS)
+        super().__setitem__(index, np.frombuffer(value, self.dtype)[0] if is_instance else value)
+
+
+@functools.cache
+def _structs_of(cls: type) -> type[_Structs]:
+    return type(f"ArrayOf{cls.__name__}", (_Structs,), {"_element": cls})
+
+
 def converting(definition: Definition, mutates: Collection[str]) -> Callable[..., object]:
     """Wrap a function, so that its arguments and its result are converted."""
     signature = definition.signature
@@ -56,9 +76,7 @@ def converting(definition: Definition, mutates: Collection[str]) -> Callable[...
         choices, sized, inherited = declare(
             _class_of(args[0]) if definition.owner and args else None
         )
-        declared = {name: each[0] for name, each in choices[0].items()}
-        if starred or not overloads.is_plain(choices):
-            declared = _choose(definition.name, choices, given, starred)
+        declared = _choose(definition.name, choices, given, starred)
         bindings = {**inherited, **deduce(declared, given)}
 
         def converted(name: str, value: object) -> object:
@@ -67,8 +85,9 @@ def converting(definition: Definition, mutates: Collection[str]) -> Callable[...
             is_sized = name in sized or (is_generic and isinstance(value, np.generic))
             if is_sized and isinstance(type, types.NumberType):
                 return _number(value, type, name)
-            is_shared = name in mutates and not isinstance(value, np.void)
-            return value if is_shared else _convert(value, type, name)
+            if name in mutates and type and isinstance(value, np.void):
+                return _with_fields(np.asarray(value)[None], type)[0]
+            return value if name in mutates else _convert(value, type, name)
 
         for name, value in given.items():
             bound.arguments[name] = converted(name, value)
@@ -78,8 +97,6 @@ def converting(definition: Definition, mutates: Collection[str]) -> Callable[...
                 result = definition.function(*bound.args, **bound.kwargs)
         finally:
             _bindings.reset(outer)
-        for name in mutates:
-            _write_back(given[name], bound.arguments[name])
         return converted("return", result)
 
     return call
@@ -115,7 +132,8 @@ def _choose(
 ) -> dict[str, Type]:
     """The host converts any number, so failing a fit by type, numbers are taken by value."""
     with contextlib.suppress(AnnotationError):
-        by_type = {name: _describe(value) for name, value in given.items()}
+        is_needed = starred or not overloads.is_plain(choices)
+        by_type = {name: _describe(value) for name, value in given.items() if is_needed}
         return overloads.choose(function, choices, by_type, starred)
     by_value = {name: _describe(_plain(value)) for name, value in given.items()}
     return overloads.choose(function, choices, by_value, starred)
@@ -132,14 +150,6 @@ def _plain(value: object) -> object:
 def _class_of(receiver: object) -> type | None:
     cls = receiver if isinstance(receiver, type) else type(receiver)
     return cls if issubclass(cls, _RECORDS) else None
-
-
-def _write_back(record: object, changed: Any) -> None:
-    """A numpy record is a view of its array, but ctypes cannot share its memory."""
-    if isinstance(record, np.void) and isinstance(changed, _RECORDS):
-        new = np.frombuffer(bytes(changed), record.dtype)[0]
-        for name in record.dtype.names or ():
-            record[name] = new[name]
 
 
 def callable_type(function: object) -> types.CallableType | None:
@@ -253,10 +263,23 @@ def _number(value: object, type: types.NumberType, name: str) -> object:
     return cells.as_number(type, value, name) if converts else value
 
 
-def _with_fields(array: Any, element: Type) -> object:
+def _with_fields(array: Any, element: Type) -> Any:
     """View an array of records so that its elements have attributes, and methods if possible."""
-    cls = cells.class_of(element)
-    is_row = array.ndim == 1 and array.flags.c_contiguous
-    if cls and is_row and not typelayout.compare(typelayout.of(array.dtype), host_layout(element)):
+    cls, layout = cells.class_of(element), host_layout(element)
+    if cls and isinstance(element, types.RecordType) and not array.dtype.names:
+        array = _as_records(array, layout)
+    if not cls or typelayout.compare(typelayout.of(array.dtype), layout):
+        return array.view(np.recarray) if array.dtype.names else array
+    if array.ndim == 1 and array.flags.c_contiguous:
         return (cls * len(array)).from_buffer(array if array.flags.writeable else array.copy())
-    return array.view(np.recarray) if array.dtype.names else array
+    return array.view(_structs_of(cls))
+
+
+def _as_records(array: Any, layout: typelayout.Layout) -> Any:
+    """Take the last axes of plain numbers for one element, as a launch takes (k, 4) for a Quat."""
+    for axis in range(1, array.ndim):
+        rows = np.dtype((array.dtype, array.shape[axis:]))
+        if not typelayout.compare(typelayout.of(rows), layout):
+            flat = array.reshape(*array.shape[:axis], -1, copy=False)
+            return flat.view(typelayout.to_dtype(layout))[..., 0]
+    return array

@@ -51,7 +51,7 @@ def _read(function: FunctionType) -> SourceText:
     file = linecache.getlines(code.co_filename, function.__globals__)
     if not file:
         return SourceText([], is_current=True)
-    if not (_is_instrumented(function) or _compiles_to("".join(file), code)):
+    if not is_in_file(function):
         return SourceText([], is_current=False)
     try:
         lines = list(inspect.getblock(file[code.co_firstlineno - 1 :]))
@@ -60,6 +60,13 @@ def _read(function: FunctionType) -> SourceText:
         return SourceText(lines, is_current=not may_differ)
     except (tokenize.TokenError, SyntaxError):  # It may be a lambda in the middle of a statement.
         return SourceText([], is_current=True)
+
+
+def is_in_file(function: FunctionType) -> bool:
+    """Whether its file, as it is now, has this function."""
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    return _is_instrumented(function) or _compiles_to(text, code)
 
 
 def _compiles_to(text: str, code: CodeType) -> bool:

@@ -15,7 +15,7 @@ from kernelabi.lang import cells
 from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.host_calls import present_type
 from kernelabi.lang.typesystem import generics
-from kernelabi.lang.typesystem.annotations import stored, substitute
+from kernelabi.lang.typesystem.annotations import MAX_DEPTH, stored, substitute
 from kernelabi.lang.typesystem.types import AnnotationError, GenericType, Member, RecordType, Type
 
 _lock = locks.new()
@@ -47,7 +47,7 @@ def inherited_fields(cls: type) -> RecordType | None:
     """Return the declaration of a template that `cls` derives from, in `cls`'s own TypeVars."""
     for base in cls.__mro__[1:]:
         if declared := fields_of(base):
-            return _substituted(declared, generics.inherited(cls, base.__name__))
+            return _substituted(declared, generics.inherited(cls, base))
     return None
 
 
@@ -62,6 +62,9 @@ def type_for(template: Any, arguments: Sequence[Type]) -> RecordType:
     for variable, argument in bindings.items():
         if not generics.within(argument):
             generics.require_within_bound(variable, argument)
+    if max(str(each).count("[") for each in arguments) > MAX_DEPTH:
+        problem = f"`{template.__name__}` is nested more than {MAX_DEPTH} deep here."
+        raise AnnotationError(problem, "Let a function that recurses pass on the type that it got.")
     record = dataclasses.replace(
         _substituted(declared, bindings),
         name=f"{template.__name__}[{', '.join(map(str, arguments))}]",

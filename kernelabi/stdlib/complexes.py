@@ -84,6 +84,8 @@ def log(z: C) -> C:
         return complex(math.log1p((large - 1) * (large + 1) + small * small) / 2, angle)
     if large > 1e38:
         return complex(math.log(abs(z / 2)) + math.log(2), angle)
+    if large < 1e-30:  # Its modulus may be subnormal.
+        return complex(math.log(abs(z * 2.0**60)) - 60 * math.log(2), angle)
     return complex(math.log(abs(z)), angle)
 
 

@@ -47,7 +47,7 @@ REFUSED = {
     "ka.random.Philox(1)": "stream",
     "rng.integer(0, d)": "integer type",
     "z[0] * d": "`c64(...)`",
-    "z[0] < z[1]": "no `<`",
+    "z[0] < z[1]": "`.real`",
     "z[0] = 1j * d": "could lose",
     "f32(z[0])": "`.real`",
     "ka.warp.sum(ka.index())": "ka.global_id()",

@@ -1,5 +1,7 @@
 """Warp and block operations against numpy, under the sanitizer."""
 
+from typing import TypeVar
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,8 @@ import kernelabi as ka
 from kernelabi import c64, f32, i64, u8
 
 pytestmark = pytest.mark.runs_kernels
+
+T = TypeVar("T")
 
 
 @pytest.fixture
@@ -83,3 +87,16 @@ def test_a_warp_leaves_out_lanes_that_have_ended_or_are_not_in_the_mask(device):
 
     run.launch(ka.LaunchConfig(1, 10, device=device), out := np.zeros(10, i64))
     assert out.tolist() == [0, 0, 0, 24, 3, 24, 3, 24, 3, 24]
+
+
+def test_a_generic_kernel_sums_and_prints_matrices(device, capfd):
+    @ka.kernel
+    def run(x: ka.MutSlice[T]) -> None:
+        total = ka.block.sum(x[ka.thread_idx.x])
+        if ka.thread_idx.x == 0:
+            print(total)
+
+    x = ka.full(3, ka.Mat2[i64](1, 2, 3, 4), ka.Mat2[i64], device=device)
+    run.launch(ka.LaunchConfig(1, 3, device=device), x)
+    device.synchronize()
+    assert capfd.readouterr().out == "Mat2[i64](rows=((3, 6), (9, 12)))\n"

@@ -136,8 +136,10 @@ def constant_shape(slice: tree.Expression) -> tuple[int, ...] | None:
 
 def length(scope: FunctionScope, base: Operand, axis: int = 0) -> Operand:
     match base:
-        case Items():
+        case Items() if operands.is_pure(base) or not scope.has_lent:
             return CompileTimeValue(len(base.items))
+        case Items(items):
+            return conversions.once(scope, [base], lambda _: CompileTimeValue(len(items)))
         case CompileTimeValue(str(text)):
             return tree.ConstantValue(I64, len(text.encode(errors="replace")))
         case CompileTimeValue(np.ndarray() | list() as sized) if np.ndim(sized):
@@ -162,11 +164,10 @@ def indices_in(index: Operand) -> Sequence[Operand]:
 
 def item_key(base: Operand, index: Operand) -> Operand:
     """Refuse a constant index outside one of the library's matrices, as for a fixed array."""
-    getter = getattr(cls := types.user_class(operands.own_type(base)), "__getitem__", None)
-    is_matrix = isinstance(getter, DeviceFunction) and getter.definition.is_library
-    axes = index.items if isinstance(index, Items) else [index]
-    for axis, extent in zip(axes, getattr(cls, "shape", ()) if is_matrix else (), strict=False):
-        _require_within(axis, extent, operands.own_type(base))
+    type, axes = operands.own_type(base), index.items if isinstance(index, Items) else [index]
+    shape = getattr(types.user_class(type), "shape", ()) if types.is_library(type) else ()
+    for axis, extent in zip(axes, shape, strict=False):
+        _require_within(axis, extent, type)
     return index
 
 

@@ -22,7 +22,6 @@ from kernelabi.compiler.check.operands import (
     Items,
     Operand,
     Untyped,
-    UntypedComplex,
     describe,
 )
 from kernelabi.compiler.check.scope import FunctionScope
@@ -30,9 +29,8 @@ from kernelabi.compiler.parse import Mistake, at
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import BOOL, I32, I64, U32, U64, NumberType, Type
 
-Write = tuple[
-    tree.Expression, tree.Expression
-]  # A target, or a call of `__setitem__`, and a value.
+# A target, or a call of `__setitem__` in its place, and a value.
+Write = tuple[tree.Expression, tree.Expression]
 
 
 def assign(
@@ -80,13 +78,7 @@ def held(
     typed = with_default_type(scope, value)
     copy = tree.local(tree.LocalVariable("", typed.type, shape=access.constant_shape(typed)))
     before.append(tree.Assign(line, (copy,), (typed,)))
-    if isinstance(value, Untyped):
-        return conversions.untyped_copy(scope, value, copy)
-    if isinstance(value, UntypedComplex):
-        return UntypedComplex(
-            lambda part: conversions.as_complex(scope, copy, part), value.like, True
-        )
-    return copy
+    return conversions.untyped_copy(scope, value, copy)
 
 
 def _writes(
@@ -96,8 +88,7 @@ def _writes(
         if isinstance(target, ast.Name) and _is_kept_in_parts(scope, target.id, value):
             target = _parts(scope, target, value)
         if isinstance(target, ast.Name) and complexes.is_kept_in_parts(scope, target.id, value):
-            parts = complexes.split(scope, target.id, value).items()
-            return [write for part, number in parts for write in _bind(scope, part, number)]
+            return _bind_complex(scope, target.id, value)
         if isinstance(target, ast.Name):
             return _bind(scope, target.id, value)
         if not isinstance(target, ast.Tuple | ast.List):
@@ -161,20 +152,20 @@ class _Item:
 
     def set(self, scope: FunctionScope, value: Operand) -> tree.FunctionCall:
         call = with_default_type(scope, self.call(scope, "__setitem__", value))
-        if (
-            not isinstance(call, tree.FunctionCall)
-            or isinstance([*call.callee.declared.values()][-1], types.ConstExprType)
-            or len(call.callee.declared) != 3
-        ):
+        if not isinstance(call, tree.FunctionCall) or not _takes_value_last(call.callee):
             fix = "Declare it as `__setitem__(self, index, value)`, with no `ConstExpr` value."
             raise Mistake(f"A `{self.base.type}` has no plain `__setitem__`.", fix)
         return call
 
 
+def _takes_value_last(setter: tree.FunctionInstance) -> bool:
+    return [*setter.declared][2:] == [parameter.name for parameter in setter.parameters[-1:]]
+
+
 def _place(scope: FunctionScope, target: ast.expr) -> tree.Expression | _Item:
     if isinstance(target, ast.Subscript):
         base = expressions.check(scope, target.value)
-        if expressions.is_overloaded(target, base):
+        if expressions.is_overloaded(scope, target, base):
             assert isinstance(base, tree.Expression)
             return _Item(base, expressions.item_key(scope, target, base))
         found = expressions.subscript(scope, target, base)
@@ -187,10 +178,10 @@ def _place(scope: FunctionScope, target: ast.expr) -> tree.Expression | _Item:
 
 def update(scope: FunctionScope, node: ast.AugAssign) -> list[tree.Statement]:
     if isinstance(node.target, ast.Name):
-        old, change = expressions.check(scope, node.target), expressions.check(scope, node.value)
-        new = expressions.operate(scope, node, node.op, old, change)
-        if expressions.updater(node, old):
-            return [tree.Evaluate(node.lineno, with_default_type(scope, new))]
+        old = expressions.check(scope, node.target)
+        if in_place := _in_place(scope, node, old):
+            return in_place
+        new = expressions.operate(scope, node, node.op, old, expressions.check(scope, node.value))
         statements = assign(scope, node.lineno, [node.target], new)
         if scope.variables.get(node.target.id) in scope.loop_structs:  # It misses the array.
             last = statements[-1]
@@ -201,11 +192,26 @@ def update(scope: FunctionScope, node: ast.AugAssign) -> list[tree.Statement]:
         place = _place(scope, node.target)
     if isinstance(place, _Item):
         return _update_item(scope, node, place)
-    previous = writing.scratch(place.type)
+    if in_place := _in_place(scope, node, place):
+        return in_place
+    previous = tree.local(tree.LocalVariable("", place.type))
     change = expressions.check(scope, node.value)
     value = expressions.operate(scope, node, node.op, previous, change)
     typed = coerce(scope, value, place.type, f"`{ast.unparse(node.target)}`")
     return [tree.Update(node.lineno, place, previous.variable, typed)]
+
+
+def _in_place(scope: FunctionScope, node: ast.AugAssign, target: Operand) -> list[tree.Statement]:
+    """Call a method such as `__iadd__`, if the target has one that mutates."""
+    name = f"__i{expressions.OPERATORS[type(node.op)][1]}__"
+    if not (method := calls.method(target, name)) or not method.function.mutates:
+        return []
+    syntax = scope.program.parse(method.function).syntax
+    results = {ast.unparse(each) for each in ast.walk(syntax) if isinstance(each, ast.Return)}
+    if results != {f"return {next(iter(method.function.definition.signature.parameters))}"}:
+        raise Mistake(f"A kernel drops the result of `{name}`.", "Let it end with `return self`.")
+    change = operands.Arguments([expressions.check(scope, node.value)])
+    return [tree.Evaluate(node.lineno, with_default_type(scope, calls.call(scope, method, change)))]
 
 
 def _update_item(scope: FunctionScope, node: ast.AugAssign, item: _Item) -> list[tree.Statement]:
@@ -213,8 +219,13 @@ def _update_item(scope: FunctionScope, node: ast.AugAssign, item: _Item) -> list
     hold = functools.partial(held, scope, node.lineno, before=steps, is_copied=True)
     base = writing.pinned(scope, item.base, lambda part: with_default_type(scope, hold(part)))
     item = _Item(base, hold(item.index))
-    old, change = item.call(scope, "__getitem__"), expressions.check(scope, node.value)
-    call = item.set(scope, expressions.operate(scope, node, node.op, old, change))
+    old = with_default_type(scope, item.call(scope, "__getitem__"))
+    new: Operand = writing.scratch(old.type)
+    if in_place := _in_place(scope, node, new):
+        steps += tree.Assign(node.lineno, (with_default_type(scope, new),), (old,)), *in_place
+    else:
+        new = expressions.operate(scope, node, node.op, old, expressions.check(scope, node.value))
+    call = item.set(scope, new)
     return steps + _in_order(node.lineno, [(call, call.arguments[-1])])
 
 
@@ -282,6 +293,11 @@ def _bind(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     return [(tree.local(variable), typed)]
 
 
+def _bind_complex(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
+    parts = complexes.split(scope, name, value).items()
+    return [write for part, number in parts for write in _bind(scope, part, number)]
+
+
 def _is_constant(value: Operand) -> bool:
     if isinstance(value, Items):
         return all(map(_is_constant, value.items))
@@ -301,8 +317,8 @@ def _needs_inference(value: Operand) -> bool:
 
 def _bind_inferred(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     inference, variable = scope.inference, scope.inference.variables[name]
-    if operands.is_complex(value):
-        inference.make_complex(name)
+    if operands.is_complex(value) and inference.make_complex(name):
+        return _bind_complex(scope, name, value)
     if not operands.is_number(value):
         raise _changed(name, inference.storage_type(name), describe(value))
     if isinstance(number := operands.literal(value), int):

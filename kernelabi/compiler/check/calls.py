@@ -97,10 +97,9 @@ def _not_callable(callee: Operand) -> Mistake:
     if hasattr(value, "forall"):
         fix = "Move the shared part to a `@ka.function`."
         return Mistake("A kernel cannot call a kernel.", fix)
+    fix = "Call a `@ka.function`, a type, or something from `ka` or `math`."
     if cls := types.user_class(operands.own_type(callee)):
         fix = f"Give `{cls.__name__}` a `__call__` with `@ka.function`."
-        return Mistake(f"A kernel cannot call {describe(callee)}.", fix)
-    fix = "Call a `@ka.function`, a type, or something from `ka` or `math`."
     return Mistake(f"A kernel cannot call {describe(callee)}.", fix)
 
 
@@ -111,10 +110,8 @@ def _call_function(
     trail = f", called from `{scope.function.name}` at line {line}"
     with reporting(scope.program.parse(function), trail, node):
         offered = scope.program.overloads(function, _receiver(function, given))
-    declared = {key: each[0] for key, each in offered.each[0].items()}
-    if offered.starred or not overloads.is_plain(offered.each):
-        described = {key: deduction.for_overloads(value) for key, value in given.items()}
-        declared = overloads.choose(name, offered.each, described, offered.starred)
+    described = {key: deduction.for_overloads(value) for key, value in given.items()}
+    declared = overloads.choose(name, offered.each, described, offered.starred)
     result = declared.pop("return")
 
     def instance(decided: Bindings) -> tree.Expression:
@@ -129,10 +126,12 @@ def _call_function(
             generics.require_within_bound(variable, bindings[variable])
         returned = substitute(result, bindings)
         for generic in generics.within(returned):
-            fix = "Use it in a parameter" + ", or make this a class method" * bool(
-                function.definition.owner
+            fix = (
+                "Make this a class method."
+                if function.definition.owner
+                else "Use it in a parameter."
             )
-            raise Mistake(f"No argument of `{name}` decides `{generic}`.", f"{fix}.")
+            raise Mistake(f"No argument of `{name}` decides `{generic}`.", fix)
         actual = {key: substitute(type, bindings) for key, type in declared.items()}
         values = {}
         for key, value in given.items():
@@ -144,7 +143,7 @@ def _call_function(
         callee = scope.program.instantiate(function, actual, returned, bindings, trail)
         if callee.is_library and not callee.origin:
             callee.origin = scope.function.origin or (scope.function, node)
-        for key in function.mutates:
+        for key in values.keys() & function.mutates:
             with at(syntax := arguments.nodes.get(id(given[key]))):
                 writing.lend(scope, values[key], syntax or node)
         return _invoke(scope, callee, values, function.mutates, line)
@@ -239,6 +238,10 @@ def _is_same_dataclass(actual: Type, declared: Type) -> bool:
 def _with_value(
     scope: FunctionScope, type: types.ConstExprType, value: Operand, what: str
 ) -> types.ConstExprType:
+    if isinstance(literal := operands.python_value(value), complex) and isinstance(
+        type.element, types.ComplexType
+    ):
+        return types.ConstExprType(type.element, cells.pack(type.element, literal, what))
     number = operands.known(value)
     is_plain = number is not None and isinstance(type.element, NumberType)
     typed = coerce(scope, CompileTimeValue(number) if is_plain else value, type.element, what)
@@ -259,6 +262,8 @@ def constant_operand(type: types.ConstExprType) -> Operand:
             return CompileTimeValue(known)
         case types.NONE:
             return CompileTimeValue(None)
+        case types.C128:
+            return CompileTimeValue(complex(cells.read(types.C128, type.data, 0)))
     value = operands.constant(type.element, type.data)
     if type.element == types.BOOL:
         return CompileTimeValue(bool(value.value))

@@ -20,6 +20,7 @@ from kernelabi.compiler.check.operands import (
     describe,
 )
 from kernelabi.compiler.check.scope import FunctionScope
+from kernelabi.compiler.flow import places
 from kernelabi.compiler.parse import Mistake
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import BOOL, F64, I64, U64, NumberType, Type
@@ -330,7 +331,10 @@ def once(
     def bound(value: Operand) -> Operand:
         if scope.has_lent and isinstance(value, Items):
             return Items(tuple(map(bound, value.items)))
-        if scope.has_lent and isinstance(value, Untyped) and not value.is_variable:
+        is_untyped = isinstance(value, UntypedComplex) or (
+            scope.has_lent and isinstance(value, Untyped)
+        )
+        if is_untyped and not operands.is_pure(value):
             return untyped_copy(scope, value, held.add(with_default_type(scope, value)))
         return held.add(value) if isinstance(value, tree.Expression) else value
 
@@ -340,14 +344,20 @@ def once(
 def is_stable(scope: FunctionScope, value: Operand) -> bool:
     """Whether it is pure, and no call in this statement can change it before it is read."""
     if isinstance(value, tree.Expression) and isinstance(owner := tree.owner(value), tree.Local):
-        return operands.is_pure(value) and not (scope.has_lent and owner.variable.is_lent)
+        variable = owner.variable  # A loop's struct may be another name for any struct.
+        may_change = variable.is_lent or (scope.loop_structs and places.is_struct(variable.type))
+        return operands.is_pure(value) and not (scope.has_lent and may_change)
     return operands.is_pure(value)
 
 
-def untyped_copy(scope: FunctionScope, value: Untyped, copy: Operand) -> Untyped:
-    """Let a variable that holds an untyped number's value stand for it."""
-    read = functools.partial(as_number, scope, copy)
-    return Untyped(value.is_float, read, value.variables, is_variable=True)
+def untyped_copy(scope: FunctionScope, value: Operand, copy: Operand) -> Operand:
+    """Let a variable that holds a value stand for it, and stay untyped if that was."""
+    if isinstance(value, UntypedComplex):
+        return UntypedComplex(functools.partial(as_complex, scope, copy), value.like, True)
+    if isinstance(value, Untyped):
+        read = functools.partial(as_number, scope, copy)
+        return Untyped(value.is_float, read, value.variables, is_variable=True)
+    return copy
 
 
 def unpack(whole: Operand) -> Items:

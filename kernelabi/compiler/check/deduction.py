@@ -71,13 +71,16 @@ def decide(
 ) -> Operand:
     """Decide the TypeVars and make the call.
 
-    If only untyped floats decide the result's TypeVar, the call is made once its use gives a type.
+    If only untyped numbers decide the result's TypeVar, the call is made once its use gives a type.
     """
     elements, values = _candidates(declared, given)
     decided: dict[TypeVar, Type] = {}
-    waiting = None
+    waiting = waiting_complex = None
     for variable in elements | values:
         scalars = values.get(variable, [])
+        like = None if variable in elements else _complex_like(scope, scalars)
+        if like and result == types.GenericType(variable):
+            waiting_complex = variable, like
         evidence = [] if variable in elements else _evidence(scope, scalars)
         type = generics.decide(variable.__bound__, elements.get(variable, []), evidence)
         decided[variable] = type
@@ -87,6 +90,11 @@ def decide(
             else:
                 decided[variable] = scope.inference.default_type(operands.variables_of(*scalars))
     bindings = {variable: operands.plain(type) for variable, type in decided.items()}
+    if waiting_complex:
+        variable, like = waiting_complex
+        return conversions.complex_like(
+            scope, like, lambda part: instance(bindings | {variable: types.complex_of(part)})
+        )
     if waiting is None:
         call, inferred = instance(bindings), substitute(result, decided)
         return call if generics.within(inferred) else operands.retyped(call, inferred)
@@ -94,13 +102,16 @@ def decide(
     return Untyped(True, lambda type: instance(bindings | {waiting: type}), variables)
 
 
+def _complex_like(scope: FunctionScope, values: Sequence[Operand]) -> Operand | None:
+    """If the values are numbers, and one is complex, return a float of their parts' type."""
+    is_complex = any(map(operands.is_complex, values)) and all(map(conversions.real_like, values))
+    return numbers.complex_parts(scope, "this call", values) if is_complex else None
+
+
 def _evidence(scope: FunctionScope, values: Sequence[Operand]) -> list[Type | float]:
     """Describe values for `generics.decide`. Inferred numbers combine as they do in arithmetic."""
-    if any(map(operands.is_complex, values)) and all(
-        likes := list(map(conversions.real_like, values))
-    ):
-        part = numbers.common_type(list(filter(None, likes)))
-        return [types.complex_of(part if part and part.is_float else F64)]
+    if like := _complex_like(scope, values):
+        return [types.complex_of(operands.number_type(like) or F64)]
     if any(map(operands.is_inferred, values)) and all(map(operands.is_number, values)):
         values = [numbers.in_common_type(scope, values, lambda first, *_: first)]
     elif any(operands.is_inferred(value) or isinstance(value, Items) for value in values):

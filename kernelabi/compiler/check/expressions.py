@@ -22,7 +22,6 @@ from kernelabi.compiler.check.operands import (
 )
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake, at
-from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import BOOL, F32, F64
 
@@ -116,8 +115,6 @@ def operate(
     name, method = OPERATORS[type(op)]
     _here(scope, node)
     cls = types.user_class(operands.own_type(values[0]))
-    if isinstance(node, ast.AugAssign) and (in_place := updater(node, values[0])):
-        return calls.call(scope, in_place, operands.Arguments(values[1:]))
     if isinstance(node, ast.AugAssign) and hasattr(cls, f"__i{method}__"):
         problem = f"A kernel calls `__{method}__` here, where Python calls `__i{method}__`."
         scope.function.warn(problem, f"Write `a = a {name} b`.", node.lineno)
@@ -129,18 +126,11 @@ def operate(
     if isinstance(op, ast.MatMult):
         fix = "Use `ka.math.dot` for vectors, or write the loop."
         raise Mistake("`@` needs a matrix, such as a `ka.Mat3`.", fix)
-    if any(map(operands.is_complex, values)):
-        return complexes.operate(scope, name, *values)
     if isinstance(op, ast.cmpop):
         return numbers.compare(scope, name, *values)
+    if any(map(operands.is_complex, values)):
+        return complexes.operate(scope, name, *values)
     return numbers.operate(scope, name, *values)
-
-
-def updater(node: ast.AugAssign, target: Operand) -> operands.MethodRef | None:
-    """Return the method such as `__iadd__` that changes `target` in place, if it has one."""
-    found = calls.method(target, f"__i{OPERATORS[type(node.op)][1]}__")
-    is_mutating = found and isinstance(found.function, DeviceFunction) and found.function.mutates
-    return found if is_mutating else None
 
 
 def _arithmetic(scope: FunctionScope, last: ast.BinOp) -> Operand:
@@ -277,7 +267,7 @@ def _membership(scope: FunctionScope, value: Operand, among: Operand) -> Operand
 def subscript(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Operand:
     if isinstance(table := operands.python_value(base), type | dict) or table is typing.Literal:
         return scope.for_target(_python_subscript(table, check(scope, node.slice)))
-    if is_overloaded(node, base) and (getter := calls.method(base, "__getitem__")):
+    if is_overloaded(scope, node, base) and (getter := calls.method(base, "__getitem__")):
         index = item_key(scope, node, base)
         return calls.call(scope, getter, operands.Arguments([index]))
     indices: list[Operand | access.Colon] = []
@@ -290,10 +280,12 @@ def subscript(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Opera
     return access.subscript(_here(scope, node), base, indices)
 
 
-def is_overloaded(node: ast.Subscript, base: Operand) -> bool:
-    """Whether a struct's own methods handle a subscript. A literal string still names a field."""
-    is_field = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
-    return not is_field and any(calls.method(base, f"__{verb}item__") for verb in ("get", "set"))
+def is_overloaded(scope: FunctionScope, node: ast.Subscript, base: Operand) -> bool:
+    """Whether a struct's own methods handle a subscript. A constant string still names a field."""
+    if not any(calls.method(base, f"__{verb}item__") for verb in ("get", "set")):
+        return False
+    is_simple = isinstance(node.slice, ast.Constant | ast.Name | ast.Attribute)
+    return not (is_simple and isinstance(operands.python_value(check(scope, node.slice)), str))
 
 
 def item_key(scope: FunctionScope, node: ast.Subscript, base: Operand) -> Operand:

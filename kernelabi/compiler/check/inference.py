@@ -111,12 +111,11 @@ class Inference:
         self.annotated[name] = type
         self._has_learnt = True
 
-    def make_complex(self, name: str) -> None:
+    def make_complex(self, name: str) -> bool:
         """Start a variable as a complex number in the next pass, unless it is a typed integer."""
         assigned = self._assigned[self.variables[name].version]
-        if assigned.is_float or not assigned.met:
-            self._has_learnt |= name not in self.complex
-            self.complex.add(name)
+        self._has_learnt |= (may := assigned.is_float or not assigned.met)
+        return may
 
     def declare(self, name: str) -> None:
         self.variables[name] = InferredVariable(name, tuple(self._loops), (name, None))

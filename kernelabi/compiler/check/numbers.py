@@ -33,6 +33,7 @@ PYTHON: dict[str, Callable[..., Any]] = {
     "negate": operator.neg, "~": operator.invert, "abs": abs, "min": min, "max": max,
 }  # fmt: skip
 _BITWISE = ("&", "|", "^", "~", "<<", ">>")
+_WITH_ITEMS = types.VectorType | types.TupleType | types.ComplexType
 _FOR_BOOLS = ("&", "|", "^", "~", "min", "max", "abs")
 _FOR_VECTORS = ("+", "-", "*", "/", "//", "%", "**", "negate", "abs", "min", "max")
 
@@ -234,9 +235,18 @@ def _equality(scope: FunctionScope, left: Operand, right: Operand) -> Operand | 
         return None
     if isinstance(left, CompileTimeValue) and isinstance(right, CompileTimeValue):
         a, b = left.value, right.value
-        return CompileTimeValue(a is b or (isinstance(a, str) and a == b))
+        return CompileTimeValue(
+            a is b or (isinstance(a, str | int | float | complex) and bool(a == b))
+        )
+    if operands.is_complex(left) or operands.is_complex(right):
+        like = complex_parts(scope, "==", [left, right])
+        part = operands.number_type(like) or conversions.default_type(scope, [like])
+        left, right = (
+            conversions.as_complex(scope, side, conversions.complex_part(part))
+            for side in (left, right)
+        )
     for side in left, right:
-        has_items = isinstance(operands.own_type(side), types.VectorType | types.TupleType)
+        has_items = isinstance(operands.own_type(side), _WITH_ITEMS)
         if not has_items and not isinstance(side, Items):
             return None
     if len(unpack(left).items) != len(unpack(right).items):

@@ -80,7 +80,7 @@ class Items:
 
 @dataclass(frozen=True)
 class MethodRef:
-    function: object
+    function: Any  # It is whatever the class has, which may be no `@function`.
     receiver: tree.Expression | CompileTimeValue  # A class method's is its class.
 
 
@@ -194,6 +194,8 @@ def is_pure(operand: Operand) -> bool:
         case Untyped() | UntypedComplex():
             return operand.is_variable
         case tree.MemberAccess() | tree.Length():
+            return is_pure(operand.base)
+        case tree.Element(base=tree.Expression(types.ArrayType()), indices=(tree.ConstantValue(),)):
             return is_pure(operand.base)
     return isinstance(operand, CONSTANTS | tree.Local)
 

@@ -154,9 +154,9 @@ class Checker:
 def _pass_by_reference(function: tree.FunctionInstance, mutates: Collection[str]) -> None:
     variables = {parameter.name: parameter for parameter in function.parameters}
     for node in signatures.parameters(function.source):
-        if node.arg not in mutates:
-            continue
         type = function.declared[node.arg]
+        if node.arg not in mutates or type == types.ConstExprType(types.NONE, b""):
+            continue
         if function.c_symbol:
             raise Mistake("C passes a struct by value.", "Take a `ka.MutPtr` instead.", node)
         if not isinstance(type, types.WithFields | types.ArrayType):
@@ -226,19 +226,21 @@ def _require_sound(scope: FunctionScope, body: tree.Block) -> None:
     if scope.bound is not None and function.result != types.NONE:
         problem = f"`{function.name}` can reach its end without returning a `{function.result}`."
         raise Mistake(problem, "End every path with `return`.")
-    fields = (t for n in tree.walk(body) if isinstance(n, tree.Assign) for t in n.targets)
-    is_kept = _holds_memory(function.result) or (
-        any(parameter.is_reference for parameter in function.parameters)
-        and any(_holds_memory(each.type) and _is_the_callers(each) for each in fields)
-    )
+    is_kept = _holds_memory(function.result) or _gives_the_caller_a_slice(function, body)
     if is_kept and tree.new_arrays(tree.walk(body), "local"):
-        problem = f"`{function.name}` returns a slice, and its local memory ends with it."
+        problem = f"`{function.name}` hands back a slice, and its local memory ends with it."
         raise Mistake(problem, "Allocate in the caller, and pass the slice in.")
 
 
-def _is_the_callers(place: tree.Expression) -> bool:
-    variable = places.variable_of(place)
-    return bool(variable and variable.is_reference)
+def _gives_the_caller_a_slice(function: tree.FunctionInstance, body: tree.Block) -> bool:
+    """Whether it may write one to a dataclass that it mutates."""
+    mutated = [each for each in function.parameters if each.is_reference]
+    assignments = (
+        (node for node in tree.walk(body) if isinstance(node, tree.Assign)) if mutated else ()
+    )
+    written = [target for each in assignments for target in each.targets]
+    written += [place for place, _ in places.lent(body)] if mutated else []
+    return any(_holds_memory(each.type) and places.variable_of(each) in mutated for each in written)
 
 
 def _holds_memory(type: Type) -> bool:

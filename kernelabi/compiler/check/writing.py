@@ -64,7 +64,7 @@ def lend(scope: FunctionScope, place: tree.Expression, syntax: ast.AST | None) -
     owner = tree.owner(place)
     built = owner.body if isinstance(owner, tree.Let) else owner
     is_own = isinstance(built, tree.Local) and not built.variable.name and built.variable.is_lent
-    if is_own or isinstance(owner, tree.Construct):
+    if is_own or (isinstance(owner, tree.Construct) and not _holds_others(owner)):
         return
     if isinstance(owner, tree.ConstantValue):
         fix = "Assign it to a variable first, or keep it in a `ka.Global`."
@@ -73,6 +73,12 @@ def lend(scope: FunctionScope, place: tree.Expression, syntax: ast.AST | None) -
     watch(scope, place, syntax)
     if isinstance(owner, tree.Local):
         owner.variable.is_lent = True
+
+
+def _holds_others(built: tree.Construct) -> bool:
+    """In Python a tuple or a dataclass holds the very structs that it is built from."""
+    is_copy = isinstance(built.type, types.RecordType | types.VectorType)
+    return not is_copy and any(places.is_struct(part.type) for _, part in built.parts)
 
 
 def scratch(type: types.Type) -> tree.Local:

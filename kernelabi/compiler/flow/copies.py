@@ -57,31 +57,25 @@ def require_no_lost_write(
     writes = [action for action in versions.actions if action.target in function.targets]
     read = closure((v for a in versions.actions for v in _read_by(a)), lambda v: v.earlier)
     shared = closure(_shared(versions), later.__getitem__)
-    calls = [action for action in versions.actions if action.written and not action.target]
-    calls += [a for a in versions.actions if a.target and any(places.lent(a.evaluated))]
-    meant = of_same_copy(v for w in [*writes, *calls] if w in needed for v in w.written)
+    lent = [(a, place, v) for a in versions.actions for place, some in a.lent.items() for v in some]
+    meant = of_same_copy(version for w in writes if w in needed for version in w.written)
+    meant |= of_same_copy(version for action, _, version in lent if action in needed)
     stored = of_same_copy(
         version
         for action in versions.actions
         if action.is_visible and action.target and isinstance(action.value, tree.Local)
         for version in _read_by(action)
     )
-    for call in calls:  # One whose result is used, such as `rng.uniform()`, has served a purpose.
-        for place, _ in (
-            places.lent(call.evaluated) if call.is_only_a_call and call not in needed else ()
-        ):
-            for copy in (
-                each for each in call.written if each.variable is places.variable_of(place)
-            ):
-                is_lost = copy in shared and (copy not in meant or copy in stored)
-                if (
-                    is_lost
-                    and place in function.targets
-                    and copy.variable.name not in function.unchecked
-                ):
-                    raise _lost(
-                        function, copy, "and nothing uses what this call writes to it", place
-                    )
+
+    def is_forgotten(copy: Version) -> bool:
+        return copy in shared and (copy not in meant or copy in stored)
+
+    # A call is needed if its result is, so `rng.uniform()` need not be followed by another.
+    for call, place, copy in lent:
+        names = {each.variable.name for each in (copy, *call.written)}
+        is_watched = place in function.targets and names.isdisjoint(function.unchecked)
+        if is_watched and call not in needed and is_forgotten(copy):
+            raise _lost(function, copy, "and nothing uses what this call writes to it", place)
     for write in writes:
         if write in needed or not write.target:
             continue
@@ -97,7 +91,7 @@ def require_no_lost_write(
             problem = "and nothing reads it after this write"
         elif name in function.unchecked:
             continue
-        elif copy in shared and (copy not in meant or copy in stored):
+        elif is_forgotten(copy):
             problem = "and nothing uses what this writes to it"
         else:
             continue

@@ -13,7 +13,7 @@ from __future__ import annotations
 import ast
 import collections
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from kernelabi.compiler import tree
@@ -52,6 +52,13 @@ class References:
             for each, bits in referents.items():
                 alike = self._referents[each.storage]
                 alike[each] = alike.get(each, 0) | bits
+        # A mutated parameter may be any part of the caller's memory, or of another such parameter.
+        self._in_memory = self._bindings_in(lambda storage: isinstance(storage, types.Type))
+        self._in_parameters = self._bindings_in(_is_mutated)
+
+    def _bindings_in(self, is_wanted: Callable[[object], bool]) -> Bits:
+        found = (each for storage, each in self._referents.items() if is_wanted(storage))
+        return steps.union(bits for each in found for bits in each.values())
 
     def stores(self) -> set[Referent]:
         """Return the memory that the function itself writes. An extern may write all it can."""
@@ -86,7 +93,7 @@ class References:
                 self._function.references.add(binding.target)
                 for owner in binding.owners if write else ():
                     if isinstance(owner, tree.Local):
-                        owner.variable.is_written = True
+                        owner.variable.is_written = owner.variable.is_lent = True
         return Aliases(self._definitions, references)
 
     def _writes_through(self) -> tuple[dict[Binding, ast.AST], Bits]:
@@ -155,6 +162,8 @@ class References:
 
     def _effect(self, written: Referent) -> _Effect:
         here = elsewhere = 0
+        if isinstance(written.storage, types.Type) or _is_mutated(written.storage):
+            elsewhere = self._in_parameters | self._in_memory * _is_mutated(written.storage)
         for each, bits in self._referents[written.storage].items():
             if not places.overlap(written.path, each.path):
                 continue
@@ -210,6 +219,10 @@ class References:
             if isinstance(node, tree.Expression) and node not in harmless
             for _, path in slices_in(node.type, "")
         )
+
+
+def _is_mutated(storage: object) -> bool:
+    return isinstance(storage, tree.LocalVariable) and storage.is_reference
 
 
 class _UsedAfter:

@@ -23,9 +23,9 @@ class Action:
     value: tree.Expression | None = None
     target: tree.Expression | None = None
     is_visible: bool = False  # True for a store to memory, a `return` or an `assert`.
-    is_only_a_call: bool = False  # True for a statement whose value is dropped.
     reads: dict[tree.Expression, list[tuple[Version, Path]]] = field(default_factory=dict)
     written: list[Version] = field(default_factory=list)
+    lent: dict[tree.Expression, list[Version]] = field(default_factory=dict)  # What calls write.
     controls: list[Action] = field(default_factory=list)  # These decide whether it runs.
 
 
@@ -98,22 +98,24 @@ class Versions:
             ]
         self.actions.append(action)
         for place, _ in places.lent(action.evaluated):
-            self._write(action, self._lent(place))
+            action.lent[place] = self._write(action, self._lent(place))
         return action
 
     def _lent(self, place: tree.Expression) -> Iterable[_Part]:
         """A call may write to any part of its argument."""
         return [(variable, (*path, None)) for variable, path in self._parts(place)]
 
-    def _write(self, action: Action, parts: Iterable[_Part]) -> None:
+    def _write(self, action: Action, parts: Iterable[_Part]) -> list[Version]:
+        written = []
         for variable, path in parts:
             if variable is None or variable.is_reference:
                 action.is_visible = True
                 continue
             version = self._new(variable, self._current.get(variable) if path else None)
             version.action, version.path = action, path
-            action.written.append(version)
+            written.append(version)
             self._set(version)
+        return written
 
     def _block(self, block: tree.Block, controls: list[Action]) -> bool:
         """Visit a block, and return whether its end can be reached."""
@@ -125,7 +127,7 @@ class Versions:
                     for action, target in zip(values, step.targets, strict=True):
                         address = self._act(Action(places.address_of(target)), controls)
                         action.controls.append(address)
-                        self._write(action, self._written_by(target))
+                        action.written = self._write(action, self._written_by(target))
                 case tree.If():
                     test = self._act(Action(step.values), controls)
                     if not self._branch(statement, [test]):
@@ -138,8 +140,7 @@ class Versions:
                     return False
                 case _:
                     is_visible = not isinstance(statement, tree.Evaluate)
-                    action = self._act(Action(step.values, is_visible=is_visible), controls)
-                    action.is_only_a_call = not is_visible
+                    self._act(Action(step.values, is_visible=is_visible), controls)
                     if isinstance(statement, tree.Return):
                         return False
         return True

@@ -20,6 +20,7 @@ from kernelabi.compiler.lower.arithmetic import number_of
 from kernelabi.compiler.lower.builder import Builder
 from kernelabi.compiler.lower.datalayout import in_register, is_aggregate
 from kernelabi.compiler.lower.naming import Variant
+from kernelabi.compiler.parse import Mistake
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import F32, I32, I64, Type
 
@@ -82,6 +83,9 @@ def _call_site(out: Builder, node: tree.FunctionCall) -> Value:
             unaligned.append((found, arguments[-1], argument.type))
         else:
             arguments.append(found.address if found else value(out, argument))
+    if unaligned and len(node.lent) > 1:  # They might be one struct.
+        problem = f"`{node.callee.name}` mutates several structs, and one is in a packed struct."
+        raise Mistake(problem, "Pass a copy of that one, and store it back.")
     out.move_to(node.line)
     line = [out.reported_line] * node.callee.is_library
     result = call(out, out.variant.callees[node], arguments + line)

@@ -92,13 +92,13 @@ def _corresponding(
     return []
 
 
-def inherited(cls: type, owner: str) -> dict[TypeVar, Type]:
-    """Return what a class has decided for the TypeVars of its generic base named `owner`."""
+def inherited(cls: type, owner: type) -> dict[TypeVar, Type]:
+    """Return what a class has decided for the TypeVars of its generic base `owner`."""
     bindings: dict[TypeVar, Type] = {}
-    while cls.__name__ != owner:
+    while cls is not owner:
         for base in vars(cls).get("__orig_bases__", cls.__bases__):
             origin = get_origin(base) or base
-            if any(each.__name__ == owner for each in origin.__mro__):
+            if owner in origin.__mro__:
                 given = [substitute(type_of(each), bindings) for each in get_args(base)]
                 variables = vars(origin).get("__parameters__", ())
                 cls, bindings = origin, dict(zip(variables, given, strict=False))

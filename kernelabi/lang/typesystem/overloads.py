@@ -46,6 +46,9 @@ def choose(
 ) -> dict[str, Type]:
     """Return the types of the first overload that fits best. `*starred` becomes a tuple."""
 
+    if is_plain(overloads) and not starred:
+        return {name: each[0] for name, each in overloads[0].items()}
+
     def picked(overload: Overload) -> dict[str, Type]:
         chosen = {name: _best(each, given.get(name)) for name, each in overload.items()}
         if starred and starred in overload and isinstance(items := given[starred], tuple):

@@ -10,7 +10,7 @@ import ctypes
 import enum
 import functools
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
@@ -186,6 +186,8 @@ class ComplexType(RecordType):
 
 def complex_of(part: NumberType) -> ComplexType:
     """Return the smallest complex type whose parts can hold a float type."""
+    if part == F64 and part is not F64:  # An f64 that is only a guess has its own identity.
+        return replace(C128, members=tuple(Member(each.name, part) for each in C128.members))
     return C128 if part == F64 else C64
 
 
@@ -400,3 +402,8 @@ def is_mutable(declared: Type) -> bool:
 def user_class(declared: Type | None) -> type | None:
     """Return the class of a struct, an enum or a dataclass, in which its methods are found."""
     return declared.cls if isinstance(declared, RecordType | EnumType | DataclassType) else None
+
+
+def is_library(declared: Type | None) -> bool:
+    """Whether it is one of kernelabi's own Structs, such as a matrix."""
+    return bool(cls := user_class(declared)) and cls.__module__.startswith("kernelabi.stdlib.")

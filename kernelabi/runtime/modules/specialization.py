@@ -21,7 +21,7 @@ from kernelabi.errors import AbiError
 from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.host_calls import callable_type
 from kernelabi.lang.typesystem import generics, host_types, types
-from kernelabi.lang.typesystem.annotations import stored, substitute, type_of
+from kernelabi.lang.typesystem.annotations import element_of, stored, substitute, type_of
 from kernelabi.lang.typesystem.layouts import host_layout
 from kernelabi.lang.typesystem.types import AnnotationError, Type
 from kernelabi.runtime.launch.config import LaunchConfig
@@ -253,6 +253,8 @@ def _evidence(
         )
     except AnnotationError as error:
         raise context.refusal(error.problem, Fix(error.fix)) from None
+    if view and isinstance(dtype := getattr(value, "dtype", None), np.dtype) and dtype.names:
+        actual = known if types.is_library(known := element_of(dtype)) else actual
     inner = declared.element if isinstance(declared, _MEMORY | types.ConstExprType) else declared
     if not (found := dict(generics.pair(inner, actual)).get(variable)):
         problem = f"It holds `{actual}`, which does not decide `{variable.__name__}`."

@@ -67,7 +67,7 @@ def _literals(values: Sequence[Operand]) -> list[complex] | None:
 
 
 def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
-    if name not in ("+", "-", "negate", "abs", "==", "!=", *_FUNCTIONS):
+    if name not in ("+", "-", "negate", "abs", *_FUNCTIONS):
         fix = "Apply it to their `.real`, `.imag` or `abs`."
         raise Mistake(f"Complex numbers have no `{name}`.", fix)
     like = numbers.complex_parts(scope, name, values)
@@ -80,10 +80,6 @@ def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
         return _real(
             scope, like, lambda part: _call(scope, "absolute", as_complex(scope, values[0], part))
         )
-    if name in ("==", "!="):
-        part = complex_part(operands.number_type(like) or conversions.default_type(scope, [like]))
-        sides = [as_complex(scope, value, part) for value in values]
-        return once(scope, sides, lambda a, b: numbers.compare(scope, name, unpack(a), unpack(b)))
     return complex_like(scope, like, partial(_arithmetic, scope, name, values))
 
 
@@ -144,7 +140,7 @@ def phase(scope: FunctionScope, z: Operand, /) -> Operand:
     return _real(scope, like, lambda part: once(scope, [as_complex(scope, z, part)], angle))
 
 
-def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZERO) -> Operand:
+def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZERO, /) -> Operand:
     """Check Python's `complex(real, imag)`."""
     if operands.is_complex(real) and operands.known(imag) == 0:
         return real
@@ -174,7 +170,7 @@ def is_kept_in_parts(scope: FunctionScope, name: str, value: Operand) -> bool:
         return True
     is_constant = isinstance(value, CompileTimeValue) and scope.assignments[name] == 1
     is_untyped = operands.is_complex(value) and not isinstance(value, tree.Expression)
-    return is_untyped and not is_constant and not scope.is_declared(name) and name in scope.reads
+    return is_untyped and not is_constant and not scope.is_declared(name) and name != "_"
 
 
 def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]:

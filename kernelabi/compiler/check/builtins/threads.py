@@ -83,7 +83,8 @@ def _target(
 
 
 def _update(scope: FunctionScope, name: str, target: tree.Expression, *values: Operand) -> Operand:
-    if name in _BY_ELEMENT and _is_made_of_numbers(target.type):
+    has_parts = isinstance(target.type, types.VectorType | types.ComplexType)
+    if name in _BY_ELEMENT and (has_parts or types.is_library(target.type)):
         return _update_each(scope, name, target, *values)
     type = operands.number_type(target)
     problem = f"There is no atomic `{name}` for `{target.type}`."
@@ -97,14 +98,6 @@ def _update(scope: FunctionScope, name: str, target: tree.Expression, *values: O
         raise Mistake("An atomic needs an aligned field, not a packed one.", "Align the struct.")
     typed = tuple(conversions.coerce(scope, value, target.type, "the element") for value in values)
     return tree.Atomic(target.type, name, target, typed)
-
-
-def _is_made_of_numbers(type: Type) -> bool:
-    """Whether it is a vector, a matrix, a quaternion or a complex number."""
-    is_library = str(getattr(types.user_class(type), "__module__", "")).startswith(
-        "kernelabi.stdlib"
-    )
-    return is_library or isinstance(type, types.VectorType | types.ComplexType)
 
 
 def _update_each(
