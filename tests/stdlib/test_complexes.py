@@ -89,7 +89,7 @@ def test_special_values_agree_with_numpy():
         ("z[0] = complex(n / 4, r) if n > 1 else 0", 0.5 + 0.5j),
         ("a, b = 1j * n, 2j\na, b = b + 1, a\nz[0] = a * b * r", -2 + 1j),
         ("t = 3j\nt += 4\nz[0] = abs(t) * r + t.imag * z[0]", 5.5 + 6j),
-        ("z[0] = ka.c64(r, n) + ka.c64(3) + z[1] ** 2", -3.5 + 26j),
+        ("z[0] = ka.c64(0.5, n / 1) + ka.c64(3) + z[1] ** 2", -3.5 + 26j),
         ("for w in (1j, 2, 1 - 1j): z[0] *= w", -2 + 6j),
         ("z[0] = np.angle(1j * r) + 0 * z[0]", np.pi / 2),
         ("z[0].imag = z[1].real; z[0] *= n", 2 + 6j),

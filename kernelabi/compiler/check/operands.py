@@ -195,8 +195,8 @@ def is_pure(operand: Operand) -> bool:
             return operand.is_variable
         case tree.MemberAccess() | tree.Length():
             return is_pure(operand.base)
-        case tree.Element(base=tree.Expression(types.ArrayType()), indices=(tree.ConstantValue(),)):
-            return is_pure(operand.base)
+        case tree.Element(base=base, indices=(tree.ConstantValue(),)):
+            return isinstance(base.type, types.ArrayType | types.VectorType) and is_pure(base)
     return isinstance(operand, CONSTANTS | tree.Local)
 
 

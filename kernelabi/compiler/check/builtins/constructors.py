@@ -63,6 +63,9 @@ def _construct(scope: FunctionScope, type: Type, arguments: Arguments) -> Operan
     is_lone = len(arguments.positional) == 1 and not arguments.named
     if isinstance(type, types.ComplexType) and is_lone:
         return conversions.cast(scope, arguments.positional[0], type)
+    if isinstance(type, types.ComplexType):
+        cast = [conversions.cast(scope, each, type.part) for each in arguments.positional]
+        arguments = dataclasses.replace(arguments, positional=cast)
     if isinstance(type, NumberType) and not arguments.positional and not arguments.named:
         return tree.ConstantValue(type, 0)
     if isinstance(type, NumberType | types.EnumType):
