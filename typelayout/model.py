@@ -115,6 +115,7 @@ class Field:
 
     @property
     def end(self) -> int:
+        """The offset just past its last byte."""
         return self.offset + self.layout.size
 
 

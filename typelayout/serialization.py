@@ -49,6 +49,7 @@ SCALAR_SIZES = {
 
 
 def dumps(layout: object) -> str:
+    """The layout as versioned JSON. Equal layouts give equal text."""
     return _text(of(layout), _encode, children_and_signature)
 
 

@@ -63,42 +63,51 @@ class KernelAttributes(abc.ABC):
 
     @property
     def max_threads_per_block(self) -> int:
+        """The largest block that can be launched."""
         loaded = self._entry.function(self._device)
         declared = self._entry.signature.limits.max_threads
         return min(loaded.max_threads, declared or loaded.max_threads)
 
     @property
     def shared_size_bytes(self) -> int:
+        """The static shared memory of a block."""
         return self._resources.shared_bytes
 
     @property
     def const_size_bytes(self) -> int:
+        """The size of the module's `__constant__` variables."""
         variables = self._entry.image.tables.module.variables.values()
         return sum(variable.size for variable in variables if variable.space == "const")
 
     @property
     def local_size_bytes(self) -> int:
+        """The local memory of a thread."""
         return self._resources.stack_bytes
 
     @property
     def num_regs(self) -> int:
+        """The registers of a thread."""
         return self._resources.registers
 
     @property
     def ptx_version(self) -> int:
+        """The architecture of the PTX, such as 80."""
         return targets.parse(self._entry.image.tables.module.target).number
 
     @property
     def binary_version(self) -> int:
+        """The architecture of the machine code, such as 90."""
         return targets.parse(self._arch).number
 
     @property
     def cache_mode_ca(self) -> int:
+        """1 if it was assembled with `-dlcm=ca`, or else 0."""
         code = self._entry.image.code
         return int(isinstance(code, str) and "--def-load-cache=ca" in ptxas_options.of(code))
 
     @property
     def max_dynamic_shared_size_bytes(self) -> int:
+        """The limit on dynamic shared memory. It may be set, up to what the device has."""
         if self._dynamic_shared_bytes is None:
             return DEFAULT_SHARED_BYTES - self.shared_size_bytes
         return self._dynamic_shared_bytes
@@ -158,6 +167,7 @@ class RawKernel(KernelAttributes):
         shared_mem: SupportsIndex = 0,
         stream: AnyStream | None = None,
     ) -> None:
+        """Verify the tuple `args`, and launch."""
         if not isinstance(args, _SEQUENCES):
             raise LaunchError(
                 f"`args` takes a tuple. For one argument, write {self.name}(grid, block, (x,))."
@@ -204,10 +214,12 @@ class RawKernel(KernelAttributes):
 
     @property
     def attributes(self) -> dict[str, int]:
+        """The numbers that describe the assembled kernel, such as `num_regs`, by name."""
         return {name: getattr(self, name) for name in ATTRIBUTES}
 
     @property
     def preferred_shared_memory_carveout(self) -> int:
+        """Always -1, which leaves the choice to the driver."""
         return _DRIVERS_CHOICE
 
     @preferred_shared_memory_carveout.setter

@@ -53,6 +53,7 @@ class RawModule:
         _ = self.module
 
     def get_function(self, name: str) -> RawKernel:
+        """The kernel of that name, or of one of the `name_expressions`."""
         kernel = RawKernel.__new__(RawKernel)
         kernel._attach(self._module_arguments, name)
         kernel.compile()

@@ -22,6 +22,7 @@ else:
 @by_element
 @function
 def gcd(a: N, b: N) -> N:
+    """The greatest common divisor."""
     while b:
         a, b = b, a % b
     return abs(a)
@@ -30,12 +31,14 @@ def gcd(a: N, b: N) -> N:
 @by_element
 @function
 def lcm(a: N, b: N) -> N:
+    """The least common multiple."""
     return abs(a // gcd(a, b) * b) if b else 0
 
 
 @by_element
 @function
 def isqrt(n: N) -> N:
+    """The square root, rounded down."""
     assert n >= 0, "isqrt takes no negative number"
     root = n // 2 + n % 2
     while root and root > n // root:
@@ -46,6 +49,7 @@ def isqrt(n: N) -> N:
 @by_element
 @function
 def factorial(n: N) -> N:
+    """The product of the integers from 1 to `n`."""
     product: N = perm(n, n)
     return product
 
@@ -53,6 +57,7 @@ def factorial(n: N) -> N:
 @by_element
 @function
 def perm(n: N, k: N) -> N:
+    """The ways to choose `k` of `n` things in order."""
     assert n >= 0 and k >= 0, "factorial and perm take no negative number"
     product = 1
     while k and product:
@@ -63,6 +68,7 @@ def perm(n: N, k: N) -> N:
 @by_element
 @function
 def comb(n: N, k: N) -> N:
+    """The ways to choose `k` of `n` things in any order."""
     assert n >= 0 and k >= 0, "comb takes no negative number"
     if k > n:
         return 0
@@ -76,6 +82,7 @@ def comb(n: N, k: N) -> N:
 
 @function
 def isclose(a: F, b: F, *, rel_tol: F = 1e-9, abs_tol: F = 0.0) -> bool:
+    """Whether the two differ by no more than the relative or the absolute tolerance."""
     gap = abs(a - b)
     is_finite = gap - gap == 0
     return bool(a == b or (is_finite and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))

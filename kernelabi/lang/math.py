@@ -26,6 +26,13 @@ NOT_BY_ELEMENT = "frexp", "isfinite", "isinf", "isnan", "modf"  # No vector hold
 __all__ = ["e", "inf", "nan", "pi", "tau"]
 __all__ += ["comb", "factorial", "gcd", "isclose", "isqrt", "lcm", "perm"]
 
+# For the docstrings of the functions that `_keeping_type` makes. Most take only `x`.
+_PARAMETERS = dict.fromkeys(["copysign", "fmod", "pow", "remainder"], "x, y")
+_PARAMETERS |= {"atan2": "y, x", "fma": "x, y, z", "hypot": "x, *others"}
+_PARAMETERS |= {"ldexp": "x, exponent", "log": "x[, base]"}
+_MEANINGS = {"fma": "`x * y + z`, rounded once.", "rsqrt": "`1 / sqrt(x)`."}
+_MEANINGS |= {n: f"As `math.{n}`, but a float stays a float." for n in ("ceil", "floor", "trunc")}
+
 
 def _keeping_type(name: str, compute: Function) -> Function:
     """Compute in f64, and round to the type of the first numpy float among the arguments."""
@@ -44,6 +51,8 @@ def _keeping_type(name: str, compute: Function) -> Function:
             return tuple(map(typed, result)) if isinstance(result, tuple) else typed(result)
 
     function.__name__ = function.__qualname__ = name
+    meaning = _MEANINGS.get(name, f"As `math.{name}`.")
+    function.__doc__ = f"{name}({_PARAMETERS.get(name, 'x')})\n\n{meaning}"
     return function if name in NOT_BY_ELEMENT else each_element(function)
 
 
@@ -112,6 +121,7 @@ __all__ += [*_IN_F64]
 
 @each_element
 def nextafter(x: Scalar, y: Scalar) -> Scalar:
+    """The next float after `x` in the direction of `y`."""
     result: np.floating = np.nextafter(x, y)
     result = type(result)(y) if x == y else result  # As in C, two zeros give the second one's sign.
     return result if isinstance(x, np.generic) or isinstance(y, np.generic) else float(result)
@@ -130,11 +140,13 @@ def clz(x: Whole) -> Whole:
 
 
 def dot(a: Vec, b: Vec) -> Scalar:
+    """The dot product of two vectors of one type."""
     first, *others = a * b
     return sum(others, first)
 
 
 def cross(a: Vec, b: Vec) -> Vec:
+    """The cross product of two `Vec3` of one type."""
     return type(a)(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 

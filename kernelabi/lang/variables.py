@@ -20,6 +20,7 @@ class DeviceVariable:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of the array that it was made from."""
         return tuple(self._initial.shape)
 
     @property

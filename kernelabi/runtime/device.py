@@ -63,6 +63,7 @@ class Device:
 
     @property
     def sanitize(self) -> bool:
+        """Whether its launches run under the sanitizer."""
         return self._sanitize
 
     @property

@@ -38,6 +38,7 @@ class Stream:
 
     @property
     def device(self) -> Device:
+        """Where its work runs."""
         return self._device
 
     @property
@@ -53,9 +54,11 @@ class Stream:
         self._backend.wait(_backend_of(event))
 
     def is_done(self) -> bool:
+        """Whether all its work has ended. This does not wait."""
         return self._backend.is_done()
 
     def synchronize(self) -> None:
+        """Wait for its work, and raise the first fault."""
         refuse_in_capture(self._backend, "`synchronize`")
         finish(self._device, self._backend)
 
@@ -87,16 +90,19 @@ class Event:
         self._backend = self._device._backend.create_event()
 
     def record(self, stream: AnyStream | None = None) -> None:
+        """Mark the end of the work that `stream` has been given so far."""
         self._backend.record(place(self._device, stream)[1])
 
     def is_done(self) -> bool:
+        """Whether the work before the mark has ended. This does not wait."""
         return self._backend.is_done()
 
     def synchronize(self) -> None:
+        """Wait for the work before the mark."""
         self._device._wait_for(self._backend)
 
     def milliseconds_since(self, start: Event) -> float:
-        """Waits for this event."""
+        """Wait for this event, and give the time from `start` to it."""
         self.synchronize()
         return self._backend.milliseconds_since(_backend_of(start))
 

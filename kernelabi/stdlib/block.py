@@ -1,8 +1,7 @@
-"""Sums, extremes and scans over a block of any shape. Every thread must make the same call.
+"""Sums, extremes and scans over a block of any shape. Every thread must make the same call."""
 
-Each warp first combines its own lanes by shuffles. It leaves its total in shared memory, from where
-every thread takes what it needs. A second barrier lets the next call use that memory at once.
-"""
+# Each warp first combines its own lanes by shuffles. It leaves its total in shared memory, from
+# where every thread takes what it needs. A second barrier lets the next call reuse that memory.
 
 from __future__ import annotations
 

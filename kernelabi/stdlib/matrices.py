@@ -62,6 +62,7 @@ class Matrix(Struct, Generic[T, Row]):
     @classmethod
     @function
     def identity(cls) -> Self:
+        """Ones on the diagonal, and zeros elsewhere."""
         result = cls()
         for i in range(cls.shape[0]):
             result.rows[i][i] = 1
@@ -191,6 +192,7 @@ class Mat4(Matrix[T, Vec4[T]]):
 
 @function
 def transpose(m: M) -> M:
+    """The matrix with its rows as columns."""
     if not isinstance(m, Matrix):
         raise AnnotationError("`transpose` takes a matrix.", "Pass a `ka.Mat2`, `Mat3` or `Mat4`.")
     result = type(m)()
@@ -227,7 +229,7 @@ def trace(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
 
 @function
 def determinant(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
-    """Expand along the first row."""
+    """The determinant, by expanding along the first row."""
     return dot(m[0], _cofactors(m)[0])
 
 
@@ -239,7 +241,7 @@ def inverse(m: Mat3[F]) -> Mat3[F]: ...
 def inverse(m: Mat4[F]) -> Mat4[F]: ...
 @function
 def inverse(m: Matrix[F, Row]) -> Matrix[F, Row]:
-    """By Cramer's rule, with no pivoting. A singular matrix gives infinities or NaN."""
+    """The inverse, by Cramer's rule with no pivoting. A singular matrix gives infinities or NaN."""
     cofactors = _cofactors(m)
     return transpose(cofactors) * (1 / dot(m[0], cofactors[0]))
 

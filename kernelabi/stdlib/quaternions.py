@@ -28,6 +28,7 @@ class Quat(Struct, Generic[T]):
     @classmethod
     @function
     def identity(cls) -> Self:
+        """No turn."""
         return cls(0, 0, 0, 1)
 
     @classmethod
@@ -47,6 +48,7 @@ class Quat(Struct, Generic[T]):
 
     @function
     def rotate(self, v: Vec3[T]) -> Vec3[T]:
+        """The vector `v`, turned by this quaternion of length 1."""
         axis = Vec3[T](self.x, self.y, self.z)
         twice = 2 * cross(axis, v)
         return v + self.w * twice + cross(axis, twice)

@@ -26,7 +26,11 @@ Extent = SupportsIndex | Sequence[SupportsIndex]
 
 @dataclass(frozen=True, init=False)
 class LaunchConfig:
-    """`grid` and `block` take one to three extents, and read back as triples."""
+    """The shape and place of a launch, for `Kernel.launch`.
+
+    `grid` and `block` take one to three extents, and read back as triples. `shared_bytes` is
+    dynamic shared memory, and `cooperative` lets the whole grid synchronise.
+    """
 
     grid: Dim3
     block: Dim3

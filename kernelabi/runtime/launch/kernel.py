@@ -50,7 +50,8 @@ class Kernel(abc.ABC, Generic[P]):
 
     @property
     @abc.abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name in the source."""
 
     @abc.abstractmethod
     def _entry(self, arguments: Sequence[object] | None, device: Device | None) -> Entry:
@@ -63,6 +64,7 @@ class Kernel(abc.ABC, Generic[P]):
 
     @property
     def ptx(self) -> str:
+        """The PTX that holds it, with its table."""
         return self._entry(None, None).image.ptx
 
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
@@ -73,6 +75,7 @@ class Kernel(abc.ABC, Generic[P]):
         )
 
     def launch(self, config: LaunchConfig, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Verify the arguments, and launch as `config` says."""
         if not isinstance(config, LaunchConfig):
             raise LaunchError(
                 f"`launch` takes a LaunchConfig first: {self.name}.launch(LaunchConfig(grid, "
@@ -85,6 +88,7 @@ class Kernel(abc.ABC, Generic[P]):
         )
 
     def __getitem__(self, shape: Subscript) -> Launch[P]:
+        """Launch as `kernel[grid, block](...)`, with a stream and shared bytes as further items."""
         return MethodType(self._launcher.launch, () if shape is None else shape)
 
     def forall(

@@ -40,7 +40,10 @@ RecordT = TypeVar("RecordT", bound=ctypes.Structure | ctypes.Union)
 
 
 class DeviceArray(DescribedArray, Generic[T]):
-    """Made by `to_device`, `view` and the functions of `creation`."""
+    """An array in a device's memory, from `to_device`, `view`, `empty` and their kin.
+
+    It offers DLPack and, on an NVIDIA GPU, the CUDA Array Interface.
+    """
 
     __slots__ = ("__dict__", "__weakref__", "_description")  # the fast path reads the last
 
@@ -69,31 +72,37 @@ class DeviceArray(DescribedArray, Generic[T]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._view.shape
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes."""
+        """The step along each axis, in bytes."""
         return self._view.strides
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The numpy dtype of an element."""
         return self._dtype
 
     @property
     def device(self) -> Device:
+        """Where it is."""
         return self._device
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._view.size
 
     @property
     def nbytes(self) -> int:
+        """The bytes that its elements take."""
         return self.size * self._view.element.size
 
     def __len__(self) -> int:

@@ -47,6 +47,7 @@ def zeros(
     stream: AnyStream | None = None,
     memory: MemoryKind = "device",
 ) -> DeviceArray[T]:
+    """As `empty`, with every byte zero."""
     return _zeroed(empty(shape, dtype, device=device, stream=stream, memory=memory), stream)
 
 

@@ -58,6 +58,7 @@ class _TextureOrSurface(TexelObject):
 
     @property
     def device(self) -> Device:
+        """Where it is."""
         return self._device
 
     @property
@@ -67,6 +68,7 @@ class _TextureOrSurface(TexelObject):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """That of the array that it was made from."""
         return self._dtype
 
     def __reduce__(self) -> NoReturn:

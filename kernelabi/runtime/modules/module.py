@@ -45,7 +45,7 @@ _SOURCE_SUFFIXES = (".cu", ".hip", ".cuh", ".cpp", ".h")
 
 
 class Module:
-    """Made by `from_cuda`, `from_ptx` or `load`. `module["name"]` is a kernel."""
+    """Kernels with their types and variables. `from_cuda`, `from_ptx` or `load` makes one."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Module:
 
     @classmethod
     def from_ptx(cls, text: str, *, allow_unverified: bool = False) -> Module:
-        """With `allow_unverified`, kernels that have no table are checked for sizes alone."""
+        """Open PTX. With `allow_unverified`, a kernel with no table is checked for sizes alone."""
         _require_text("from_ptx", text)
         clean = text.removeprefix("\ufeff").removesuffix("\0").replace("\r\n", "\n")
         return cls(clean, allow_unverified=allow_unverified)
@@ -153,10 +153,12 @@ class Module:
 
     @property
     def ptx(self) -> str:
+        """The PTX, with its tables."""
         return self._first.complete_image().ptx
 
     @property
     def kernels(self) -> Mapping[str, Kernel[...]]:
+        """Every kernel, by its name."""
         return {name: self._kernel(entry) for name, entry in self._first.names().items()}
 
     @property
@@ -176,9 +178,11 @@ class Module:
         return cxx.layout(self._source, name)
 
     def dtype(self, name: str) -> np.dtype[Any]:
+        """The numpy dtype that has the device's layout of any type of the source."""
         return typelayout.to_dtype(self.layout(name))
 
     def __getitem__(self, name: str) -> Kernel[...]:
+        """The kernel of that name. A template, such as "step<double>", is instantiated."""
         entries, arch = self._find(name)
         if len(entries) > 1:
             names = self._builds.for_arch(arch).names()

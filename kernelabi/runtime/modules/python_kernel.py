@@ -71,7 +71,7 @@ class _GenericKernel:
 
 
 class PythonKernel(Kernel[P]):
-    """What `@kernel` returns: a generic kernel, and the choices made for it so far."""
+    """The `Kernel` that `@kernel` returns, with the choices made so far if it is generic."""
 
     def __init__(self, generic: _GenericKernel, substitution: Substitution) -> None:
         functools.update_wrapper(self, generic.definition.function, updated=())  # type: ignore[arg-type]
@@ -212,7 +212,11 @@ def kernel(
     lints: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Any:
-    """Make a kernel of a typed Python function. Launches must keep within its hints."""
+    """Make a kernel of a typed Python function. Launches must keep within its hints.
+
+    The `options` are `max_threads`, `grid_ndim`, `block_ndim`, `boundscheck`, `fastmath` and
+    `unsafe`.
+    """
     known = [*KernelOptions.__dataclass_fields__, "lints"]
     if unknown := set(options) - set(known):
         raise CompileError(f"`kernel` has no option `{min(unknown)}`. It has {', '.join(known)}.")

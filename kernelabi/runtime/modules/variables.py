@@ -26,7 +26,7 @@ _PointerValue = DescribedArray | np.ndarray | None
 
 
 class ModuleVariable:
-    """One variable. Each device has its own copy."""
+    """A variable, from `module.globals[name]`. Each device has its own copy."""
 
     def __init__(
         self, variable: VariableDeclaration, image: Callable[[protocol.Device], Image]
@@ -40,6 +40,7 @@ class ModuleVariable:
 
     @property
     def layout(self) -> Layout:
+        """How the device lays it out."""
         return self._variable.layout
 
     def get(self, *, device: Device | str | None = None) -> Any:
