@@ -1,7 +1,7 @@
 """Brings the results of a program's child processes back to its session.
 
 A pool may kill its workers at any time, so a child writes each result at once to a file of its own.
-The file starts with the child's counts, which are memory-mapped, collecting by a JSON line for each
+The file starts with the child's counts, which are memory-mapped, followed by a JSON line for each
 finding.
 """
 
@@ -21,7 +21,7 @@ from pathlib import Path
 from kernelabi.findings import Finding
 from kernelabi.guard.session import Session
 
-_COUNTS = struct.Struct("2Q")
+_COUNTS = struct.Struct("3Q")
 
 
 class ProcessTree:
@@ -44,7 +44,7 @@ class ProcessTree:
         try:
             file, _ = tempfile.mkstemp(dir=self._folder)
         except FileNotFoundError:  # The parent's guard has ended, so nobody reads the results.
-            self.session.verified, self.session.listener = [0, 0], None
+            self.session.verified, self.session.listener = [0, 0, 0], None
             return
 
         def append(finding: Finding) -> None:

@@ -17,7 +17,8 @@ from kernelabi.errors import PACKAGE_FOLDER, AbiError, AbiWarning, DeviceFault
 from kernelabi.findings import Finding, Severity, counted
 from kernelabi.project.settings import Settings
 
-LAUNCHES, CALLS = range(2)  # These are the indices into `Session.verified`.
+# These are the indices into `Session.verified`. The last entry is only a flag, not a count.
+LAUNCHES, CALLS, OWN_KERNELS = range(3)
 
 _MAX_REPEATS = 3  # One wrong struct is reported at no more than this many lines.
 
@@ -35,7 +36,7 @@ class Session:
         self.settings = settings
         self.uses_stand_ins = uses_stand_ins
         # Hooks increment these counts. They must not keep the sequence, since a fork replaces it.
-        self.verified: MutableSequence[int] = [0, 0]
+        self.verified: MutableSequence[int] = [0, 0, 0]
         self.listener: Callable[[Finding], None] | None = None  # It gets each new finding.
         self._findings: dict[tuple[object, ...], Finding] = {}
         self._lines_by_struct: dict[tuple[str, ...], dict[tuple[object, ...], Finding]] = {}
@@ -102,13 +103,16 @@ class Session:
             self.add(finding)
 
     def summary(self) -> str:
-        launches, calls = self.verified
+        launches, calls, own_kernels = self.verified
         counts = [counted(launches, "launch")] * bool(launches)
         counts += [counted(calls, "ctypes call")] * bool(calls)
-        sentences = [f"Verified {' and '.join(counts) or 'nothing'}."]
+        sentences = [f"Verified {' and '.join(counts)}."] * bool(counts)
         if launches and self.uses_stand_ins:
             sanitizer = ", under the sanitizer" * self.options.sanitize
             sentences.append(f"Kernels ran on the CPU device{sanitizer}.")
+        if own_kernels:
+            sentences.append("Verified the arguments of kernelabi's own kernels.")
+        sentences = sentences or ["Verified nothing."]
         if names := sorted({f.subject for f in self.findings if f.rule == "not-compared"}):
             sentences.append(f"Not verified: {', '.join(names)}.")
         return " ".join(sentences)
@@ -118,8 +122,8 @@ class Session:
         if any(self.verified) or any(f.severity == "error" for f in self.findings):
             return self.findings
         message = (
-            "Nothing was verified: the program made no launch through CuPy, PyCUDA or cuda.core, "
-            "and no ctypes call, that could be checked."
+            "Nothing was verified: the program made no launch through kernelabi, CuPy, PyCUDA or "
+            "cuda.core, and no ctypes call, that could be checked."
         )
         return [*self.findings, Finding("warning", "nothing-compared", message)]
 

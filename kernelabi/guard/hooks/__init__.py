@@ -10,6 +10,7 @@ HOOKS: dict[str, str] = {
     "cuda.core": "kernelabi.guard.hooks.cuda_core:hook",
     "cuda.core.graph": "kernelabi.guard.hooks.cuda_core:hook_graphs",
     "cupy": "kernelabi.guard.hooks.cupy:hook",
+    "kernelabi.runtime.launch.submission": "kernelabi.guard.hooks.own_kernels:hook",
     "pycuda.compiler": "kernelabi.guard.hooks.pycuda:hook_compiler",
     "pycuda.driver": "kernelabi.guard.hooks.pycuda:hook_driver",
 }

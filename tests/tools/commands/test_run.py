@@ -48,6 +48,25 @@ def test_a_program_meets_what_it_would_under_python(folder, program):
     assert "Nothing was verified" in report
 
 
+@pytest.mark.parametrize("has_table", [True, False])
+def test_kernelabis_own_launches_count_as_verified(folder, has_table):
+    folder["app.py"] = f"""
+        import numpy as np, kernelabi as ka
+        from kernelabi.runtime.launch import submission
+        module = ka.Module.from_cuda('extern "C" __global__ void gain(float by) {{}}')
+        if not {has_table}:
+            bare = ".version 8.0 .target sm_80 .address_size 64 .entry gain(.param .f32 a) {{ret;}}"
+            module = ka.Module.from_ptx(bare, allow_unverified=True)
+        module["gain"][1, 1](np.float32(1))
+        print(submission.verify.__name__)
+    """
+    status, output, report = run("app.py")
+    assert status == 0
+    assert ("Verified the arguments of kernelabi's own kernels." in report) == has_table
+    assert ("Nothing was verified" in report) == ("Verified nothing" in report) != has_table
+    assert (output == "verify\n") == has_table  # Later launches pay nothing.
+
+
 def test_a_wrong_launch_ends_the_program_at_its_line(folder):
     folder["app.py"] = "from launching import launch\nlaunch(0.5)\nprint('went on')"
     status, output, report = run("app.py")
