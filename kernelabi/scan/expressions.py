@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import ast
+import functools
 from collections.abc import Iterator, Sequence
 
 from kernelabi.scan import syntax
@@ -205,7 +206,7 @@ class Expressions(abc.ABC):
                 candidates.append(value)
             if truth is stops_at:
                 break
-        return candidates[0] if len(candidates) == 1 else join(candidates[0], candidates[-1])
+        return functools.reduce(join, candidates)
 
     def _comprehension(self, node: Comprehension) -> object:
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]

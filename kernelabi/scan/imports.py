@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections import defaultdict
@@ -9,9 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 _STATEMENT = re.compile(
-    rb"(?m)(?:^|;|\xef\xbb\xbf)[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)"
+    r"(?m)(?:^|;)[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)"
 )
-_IMPORTED = re.compile(rb"(?:^|[,(])\s*([\w.]+)")
+_IMPORTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 
 
 class Finder:
@@ -60,10 +61,12 @@ class Finder:
 
 def _inside(folder: Path, dotted: str) -> Path | None:
     path = folder.joinpath(*filter(None, dotted.split(".")))
-    for file in (path / "__init__.py", path.parent / f"{path.name}.py"):
-        if file.is_file():
-            return file
-    return path if path.is_dir() else None
+    with contextlib.suppress(OSError):  # The folder may be closed, or the name too long.
+        for file in (path / "__init__.py", path.parent / f"{path.name}.py"):
+            if file.is_file():
+                return file
+        return path if path.is_dir() else None
+    return None
 
 
 def _has_modules(found: Path) -> bool:
@@ -73,8 +76,8 @@ def _has_modules(found: Path) -> bool:
 
 def _imports(file: Path) -> Iterator[tuple[str, int]]:
     """Yield each module that a file may import, and the number of dots before its name."""
-    for dots, origin, rest in _STATEMENT.findall(file.read_bytes()):
-        names = [name.decode() for name in _IMPORTED.findall(rest)]
+    for dots, origin, rest in _STATEMENT.findall(file.read_text("utf-8-sig", "replace")):
+        names = _IMPORTED.findall(rest)
         if dots or origin:
-            names = [origin.decode(), *(f"{origin.decode()}.{name}" for name in names)]
+            names = [origin, *(f"{origin}.{name}" for name in names)]
         yield from ((name, len(dots)) for name in names)

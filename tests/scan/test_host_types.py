@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 import typelayout
+from kernelabi.scan.imports import Finder
 from kernelabi.scan.values import CValue
 
 PROGRAMS = {
@@ -105,3 +106,52 @@ def test_only_the_projects_own_files_are_read(scan, tmp_path):
         **{"k.cu": "// ours"},
     )
     assert [source.text for source in facts.sources] == ["// ours"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "omitted"),
+    [
+        ('struct.calcsize("<P")', []),
+        ("np.ctypeslib.as_ctypes_type(np.float16)", []),
+        ('np.ctypeslib.ndpointer("f4,(2,,)i4")', []),
+        (f"import {'a' * 300}", []),
+        ('a.cdef("struct s { int n; int n; };")', ["s"]),
+        ('a.cdef("struct later; struct s { struct later two[2]; };")', ["s"]),
+        ('a.cdef("typedef int t;"); b.cdef("typedef long t;"); b.include(a)', ["include"]),
+    ],
+)
+def test_what_a_library_refuses_does_not_end_the_scan(scan, statement, omitted):
+    facts = scan(f"""
+        import cffi, struct, numpy as np
+        a, b = cffi.FFI(), cffi.FFI()
+        {statement}
+        T = np.dtype([("x", "f4")])
+    """)
+    assert [each.name for each in facts.omissions] == omitted
+    assert [each.name for each in facts.host_types] == ["T"]
+
+
+def test_a_compilers_settings_may_be_given_by_position(scan):
+    facts = scan("""
+        import cupy, pycuda.compiler
+        cupy.RawKernel("// a", "k", (), "nvcc")
+        pycuda.compiler.SourceModule("// b", "nvcc", None, False, True)
+        pycuda.compiler.SourceModule("// c", no_extern_c=0)
+    """)
+    found = [(each.backend, each.no_extern_c) for each in facts.sources]
+    assert found == [("nvcc", False), ("nvrtc", True), ("nvrtc", False)]
+
+
+def test_a_call_may_go_to_any_operand_of_or(scan):
+    facts = scan("""
+        import ctypes
+        lib = ctypes.CDLL("libm.so")
+        (lib.f or lib.g or lib.h)(1)
+    """)
+    assert [call.function.name for call in facts.calls] == ["f", "g", "h"]
+
+
+def test_an_import_may_have_accents(tmp_path):
+    (tmp_path / "données.py").write_text("import kernelabi", "utf-8-sig")
+    (main := tmp_path / "main.py").write_text("from données import *", "utf-8")
+    assert Finder([tmp_path]).users_of("kernelabi", [main]) == {main}

@@ -60,10 +60,7 @@ def constant(dotted: str) -> type | None:
 
 def _dtype(description: object) -> np.dtype[np.generic] | None:
     if description is not None and is_known(description):
-        with (
-            contextlib.suppress(*EVALUATION_ERRORS, SyntaxError),
-            warnings.catch_warnings(action="ignore"),
-        ):
+        with contextlib.suppress(*EVALUATION_ERRORS), warnings.catch_warnings(action="ignore"):
             made: np.dtype[np.generic] = np.dtype(description)  # type: ignore[call-overload]
             return made
     return None
@@ -71,12 +68,9 @@ def _dtype(description: object) -> np.dtype[np.generic] | None:
 
 @function("numpy.dtype", "cupy.dtype")
 def _make_dtype(call: Invocation) -> object:
-    with contextlib.suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         made = pure(np.dtype)(call)
-        if made is UNKNOWN and isinstance(call[0], list | dict):
-            return _UnknownDtype()
-        return made
-    return UNKNOWN
+    return _UnknownDtype() if made is UNKNOWN and isinstance(call[0], list | dict) else made
 
 
 def note_dtype(name: str, value: object, place: SourceLine, facts: Facts) -> None:

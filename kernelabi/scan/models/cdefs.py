@@ -15,9 +15,8 @@ from typing import Any
 
 from kernelabi.scan.facts import CffiFunction, Facts, HostDeclaration, Omission
 from kernelabi.scan.models.foreign import library_at
-from kernelabi.scan.models.table import Invocation, function, method
+from kernelabi.scan.models.table import EVALUATION_ERRORS, Invocation, function, method
 from kernelabi.scan.values import (
-    UNKNOWN,
     Handle,
     NativeSymbol,
     SharedLibrary,
@@ -60,8 +59,6 @@ def _builder(call: Invocation) -> object:
 
 @method(FfiObject, "cdef")
 def _cdef(builder: FfiObject, call: Invocation) -> object:
-    import cffi
-
     text = call.get(0, "csource")
     reason = "its text is not constant"
     if isinstance(text, str) and is_known(dict(call.keywords)):
@@ -72,10 +69,21 @@ def _cdef(builder: FfiObject, call: Invocation) -> object:
             with warnings.catch_warnings(action="ignore"):
                 builder.ffi.cdef(str(text), **packing)
             return None
-        except (cffi.CDefError, cffi.FFIError, NotImplementedError, ValueError) as error:
-            reason = f"cffi refuses it: {' '.join(str(error).split())}"
+        except _cffi_errors() as error:
+            reason = _refusal(error)
     call.facts.omissions.append(Omission("cdef", reason, call.place))
     return None
+
+
+def _cffi_errors() -> tuple[type[Exception], ...]:
+    """What cffi raises for a wrong declaration. Its own errors have no base class in common."""
+    import cffi
+
+    return cffi.CDefError, cffi.FFIError, cffi.VerificationMissing, *EVALUATION_ERRORS
+
+
+def _refusal(error: Exception) -> str:
+    return f"cffi refuses it: {' '.join(str(error).split())}"
 
 
 def _lines(file: str) -> list[str]:
@@ -107,7 +115,12 @@ def _statements(text: str, start: SourceLine, lines: Sequence[str]) -> list[Word
 
 @method(FfiObject, "include")
 def _include(builder: FfiObject, call: Invocation) -> object:
-    return builder.ffi.include(other.ffi) if isinstance(other := call[0], FfiObject) else UNKNOWN
+    if isinstance(other := call[0], FfiObject):
+        try:
+            builder.ffi.include(other.ffi)
+        except _cffi_errors() as error:
+            call.facts.omissions.append(Omission("include", _refusal(error), call.place))
+    return None
 
 
 @method(FfiObject, "dlopen")
@@ -135,8 +148,6 @@ def note_declarations(facts: Facts) -> None:
 
 
 def _note_declarations(builder: FfiObject, facts: Facts) -> None:
-    import cffi
-
     # cffi has no public way to list the functions of a `cdef` without opening their library.
     declarations = builder.ffi._parser._declarations
     mentions = defaultdict(list)
@@ -156,7 +167,7 @@ def _note_declarations(builder: FfiObject, facts: Facts) -> None:
         try:
             with builder.ffi._lock:
                 ctype = builder.ffi._get_cached_btype(declared)
-        except (cffi.VerificationMissing, cffi.FFIError, NotImplementedError, TypeError) as error:
+        except _cffi_errors() as error:
             reason = _LEFT_OPEN if builder.is_compiled else f"cffi cannot lay it out: {error}"
             facts.omissions.append(Omission(name, reason, place))
             continue

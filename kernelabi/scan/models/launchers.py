@@ -41,15 +41,22 @@ def note_text(value: object, facts: Facts) -> None:
         facts.texts.setdefault(value, value.place)
 
 
-def _compiled(launcher: Launcher, text: object, call: Invocation, **lists: object) -> Compiled:
+def _compiled(
+    launcher: Launcher,
+    text: object,
+    call: Invocation,
+    backend: object = "nvrtc",
+    no_extern_c: object = False,
+    **lists: object,
+) -> Compiled:
     """`lists` are those fields of a KernelSource that hold strings."""
     strings = {name: _strings(value) for name, value in lists.items()}
     if not isinstance(text, str) or None in strings.values():
         return Compiled(launcher, None)
     source = KernelSource(launcher, str(text), place_of(text) or call.place, **strings)  # type: ignore[arg-type]
-    if (backend := call.get(None, "backend", "nvrtc")) == "nvcc":
-        source = dataclasses.replace(source, backend=str(backend))
-    if call.get(None, "no_extern_c", False) is not False:
+    if backend == "nvcc":
+        source = dataclasses.replace(source, backend="nvcc")
+    if no_extern_c:
         source = dataclasses.replace(source, no_extern_c=True)
     call.facts.sources.append(source)
     return Compiled(launcher, source)
@@ -66,20 +73,25 @@ def _strings(value: object) -> tuple[str, ...] | None:
 
 @function("cupy.RawKernel")
 def _raw_kernel(call: Invocation) -> object:
-    module = _compiled("cupy", call.get(0, "code"), call, options=call.get(2, "options", ()))
+    options, backend = call.get(2, "options", ()), call.get(3, "backend")
+    module = _compiled("cupy", call.get(0, "code"), call, backend, options=options)
     return _kernel(module, call.get(1, "name"))
 
 
 @function("cupy.RawModule")
 def _raw_module(call: Invocation) -> object:
     options, templates = call.get(None, "options", ()), call.get(None, "name_expressions", ())
-    return _compiled("cupy", call.get(None, "code"), call, options=options, expressions=templates)
+    text, backend = call.get(None, "code"), call.get(None, "backend")
+    return _compiled("cupy", text, call, backend, options=options, expressions=templates)
 
 
 @function("pycuda.compiler.SourceModule", "pycuda.compiler.DynamicSourceModule")
 def _source_module(call: Invocation) -> object:
     options, folders = call.get(2, "options", ()), call.get(None, "include_dirs", ())
-    return _compiled("pycuda", call.get(0, "source"), call, options=options, include_dirs=folders)
+    text, is_bare = call.get(0, "source"), call.get(4, "no_extern_c", False)
+    return _compiled(
+        "pycuda", text, call, no_extern_c=is_bare, options=options, include_dirs=folders
+    )
 
 
 @function("cuda.core.ProgramOptions", "cuda.core.experimental.ProgramOptions")

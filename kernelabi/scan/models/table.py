@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -20,8 +21,11 @@ EVALUATION_ERRORS = (
     AttributeError,
     LookupError,
     MemoryError,
+    NotImplementedError,
+    SyntaxError,
     TypeError,
     ValueError,
+    struct.error,
 )
 
 FUNCTIONS: dict[str, Callable[[Invocation], object]] = {}
