@@ -90,6 +90,7 @@ def check_call(
         problems += _count(function, len(arguments), "the call has", fixes.call(function))
     for position, value in enumerate(arguments):
         found = None
+        parameter = function.parameters[position] if position < len(function.parameters) else None
         if position >= len(argtypes):
             host = operands.of_value(value)
             found = _argument(function, position, host)
@@ -97,15 +98,14 @@ def check_call(
                 found = convention.beyond_argtypes(host) or found
             is_pointee = isinstance(host.layout, Pointer) and host.layout.target.size > 0
             fix = fixes.argtypes(function)
-            if found and position >= len(function.parameters):
+            if parameter is None:
                 fix = "pass a `ctypes.c_double` for a float, and a `c_int` for a small integer."
-            elif found and is_pointee and isinstance(function.parameters[position].layout, Pointer):
-                fix = fixes.argument(function.parameters[position])
-        if value is None and any(p.is_reference for p in function.parameters[position:][:1]):
+            elif found and is_pointee and isinstance(parameter.layout, Pointer):
+                fix = fixes.argument(parameter)
+        if value is None and parameter and parameter.is_reference:
             host, found = operands.of_value(None), convention.NULL_REFERENCE
-            fix = fixes.argument(function.parameters[position])
-        if not found and position < len(function.parameters):
-            parameter = function.parameters[position]
+            fix = fixes.argument(parameter)
+        if parameter and not found:
             argtype = argtypes[position] if position < len(argtypes) else None
             if seen := _actual_pointee(value, argtype, parameter):
                 (host, found), fix = seen, fixes.argument(parameter)

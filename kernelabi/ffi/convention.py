@@ -14,7 +14,7 @@ from kernelabi.abi.numbers import INTEGER_KINDS
 from kernelabi.dwarf.functions import CFunction, CParameter
 from kernelabi.ffi import pointees
 from kernelabi.ffi.operands import LONG_DOUBLE, Callback, Operand, is_small_float, scalar_kind
-from kernelabi.ffi.problems import Mismatch, compared
+from kernelabi.ffi.problems import Mismatch, compared, severity_rank
 from kernelabi.findings import counted
 from typelayout import Array, BitField, Enum, Layout, Opaque, Pointer, Scalar, Union
 from typelayout.comparison.leaves import disagreement
@@ -26,7 +26,6 @@ NULL_REFERENCE = Mismatch("error", "it is a reference, which is never null")
 _INTEGER_REGISTERS = 6
 _MAX_IN_REGISTERS = 16  # A struct of more bytes than this travels in memory.
 _INT = range(-(1 << 31), 1 << 31)
-_RANK = {"error": 0, "warning": 1, "note": 2}
 
 
 def to_c(host: Operand, parameter: CParameter, on_stack: bool = False) -> Mismatch | None:
@@ -147,7 +146,7 @@ def _pointers(
 ) -> Mismatch | None:
     if host.callback and parameter.callback:
         found = _callback(host.callback, parameter.callback, into_c)
-        return min(found, key=lambda each: _RANK[each.severity], default=None)
+        return max(found, key=lambda each: severity_rank([each.severity]), default=None)
     if host.callback and theirs.target.size:
         return Mismatch("error", "C expects data, and not a function")
     if parameter.callback and ours.target.size:

@@ -109,6 +109,7 @@ ARGTYPES = {
     ],
     "note": [
         ("floats", c.Array),
+        ("each", c.CFUNCTYPE(c.c_int, POINTER(c.c_uint8))),  # A warning must not hide the note.
         ("floats", c.c_char_p),
         ("recipe", POINTER(c.c_uint8)),
         ("recipe", POINTER(struct("Stub", _opaque_struct=c.c_int))),
