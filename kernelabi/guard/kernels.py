@@ -19,9 +19,6 @@ from kernelabi.guard.session import LAUNCHES, Session, caller
 from kernelabi.nvidia import targets
 from kernelabi.runtime.modules.module import Module
 
-# The functions of `sending` raise these for an argument that its library cannot send either.
-_REFUSALS = (AttributeError, OverflowError, TypeError, ValueError)
-
 
 class Unreadable(NamedTuple):
     """Says why the guard has no module or no signature for a kernel."""
@@ -108,7 +105,7 @@ class GuardedKernel:
                 sent = library.send(arguments)
             else:
                 sent = sending.by_pycuda_format(self._format, arguments)
-        except _REFUSALS as error:  # The library goes on to raise its own error.
+        except sending.REFUSALS as error:  # The library goes on to raise its own error.
             what = self._unsendable(signature, arguments)
             session.unverified(name, f"{library.name} has no way to send {what}.\n{error}")
             return
@@ -134,6 +131,6 @@ class GuardedKernel:
             for parameter, argument in zip(signature.parameters, arguments, strict=False):
                 try:
                     self._library.send([argument])
-                except _REFUSALS:
+                except sending.REFUSALS:
                     return f"this `{type(argument).__name__}` for `{parameter.name}`"
         return "these arguments"

@@ -135,8 +135,8 @@ class Libraries:
 
 def _file_at(address: int) -> str:
     """The absolute path of the file mapped at an address. `dladdr` may give a relative one."""
-    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n"):
-        span, _permissions, _offset, _device, _inode, *path = line.split(maxsplit=5) or [""] * 5
+    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).split("\n")[:-1]:
+        span, _permissions, _offset, _device, _inode, *path = line.split(maxsplit=5)
         start, _, end = span.partition("-")
         if path and int(start, 16) <= address < int(end, 16):
             return path[0]

@@ -58,7 +58,7 @@ class Plans:
             return
         # OSError means that the system forbids executable memory.
         with contextlib.suppress(_NoPlan, OSError):
-            newest = _PlanWriter(sent).plan(arguments, self._signature)
+            newest = _CheckWriter(sent).plan(arguments, self._signature)
             plans = (newest, *self._plans[: MAX_PLANS - 1])
             self.fit, self._plans = _recogniser()(plans), plans
 
@@ -76,7 +76,7 @@ def _recogniser() -> Callable[[object], Callable[..., object]]:
     return jit.builtin_factory("kernelabi_recognise", address, jit.ONE_ARGUMENT)
 
 
-class _PlanWriter:
+class _CheckWriter:
     """Writes steps for one argument after another. `_follow` fetches, and `_check_*` test."""
 
     def __init__(self, sent: Sequence[Sent]) -> None:

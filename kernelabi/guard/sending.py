@@ -4,8 +4,8 @@ None of them knows the kernel's parameters. CuPy and cuda.core give the driver t
 value, and the driver takes as many bytes from there as the parameter has. PyCUDA packs all values
 into one buffer, each at its own alignment.
 
-Each rule raises TypeError, as its library does, for an argument that the library refuses. Classes
-are recognised by name, so that those of the stand-ins count as the real ones do.
+Each rule raises one of `REFUSALS`, as its library does, for an argument that the library refuses.
+Classes are recognised by name, so that those of the stand-ins count as the real ones do.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+REFUSALS = (AttributeError, OverflowError, TypeError, ValueError)
 
 _ADDRESS = np.dtype(np.uint64)
 _FORMAT_CODES = "bBhHiIlLnNqQ?fdFD"  # PyCUDA's `struct` and numpy read these alike.

@@ -71,7 +71,7 @@ def check_launch(
     for index, (argument, device) in enumerate(zip(arguments, layouts, strict=False)):
         try:
             sent.append(_example(argument, device, sender, _address(index)))
-        except TypeError:
+        except sending.REFUSALS:
             message = (
                 f"{sender.name} cannot pass argument {index + 1} of kernel `{signature.name}`.\n\n"
                 "Fix: pass a numpy scalar, such as `np.int32(n)`, or an array."

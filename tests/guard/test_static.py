@@ -42,6 +42,7 @@ def told(findings):
         ("pycuda", "move", [FLOATS, FLOAT, FLOAT, UNKNOWN, UNKNOWN], ""),
         ("pycuda", "blend", [FLOATS, SomeNumber(np.int64), UNKNOWN], "moves the later"),
         ("pycuda", "blend", [FLOATS, 3, UNKNOWN], "cannot pass argument 2"),
+        ("cupy", "blend", [UNKNOWN, 1 << 64, UNKNOWN], "cannot pass argument 2"),
         ("cuda.core", "blend", [UNKNOWN, 3, 0.5], "`share`"),
     ],
 )

@@ -65,6 +65,13 @@ def test_the_sanitizer_knows_which_elements_the_host_wrote(cp, read, write_two):
         read(x, 4)
 
 
+def test_a_module_keeps_its_variables_in_another_folder(cp, module, tmp_path, monkeypatch):
+    address = module.get_global("gain").ptr
+    monkeypatch.chdir(tmp_path)
+    assert module.get_global("gain").ptr == address
+    assert module.get_function("store").kernel.module is module.module
+
+
 def test_bytes_arrive_unchecked_and_constants_can_be_set(cp, module):
     cp.ndarray((), cp.float32, module.get_global("gain"))[...] = 1
     out, store = cp.zeros(1, cp.float32), module.get_function("store")

@@ -168,9 +168,12 @@ class RawModule:
         self.enable_cooperative_groups = enable_cooperative_groups
         self.name_expressions = None if name_expressions is None else tuple(name_expressions)
 
-    @property
+    @functools.cached_property
     def module(self) -> Module:
         return _module_of(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "module"}
 
     def compile(self, log_stream: _Stream = None) -> None:
         _ = self.module
@@ -186,7 +189,7 @@ class RawModule:
             jitify=self.jitify,
         )
         kernel.file_path, kernel.name_expressions = self.file_path, self.name_expressions
-        kernel.compile()
+        kernel.kernel = self.module.get_function(kernel.name)
         return kernel
 
     def get_global(self, name: str) -> pools.MemoryPointer:
