@@ -179,7 +179,7 @@ def _subscript(template: Any, arguments: object) -> object:
     if not templates.fields_of(template):
         raise AnnotationError(f"`{template.__name__}` already has its types.")
     record = templates.type_for(template, [type_of(each) for each in given])
-    return templates.Undecided(template, given) if generics.within(record) else record.cls
+    return templates.TemplateAlias(template, given) if generics.within(record) else record.cls
 
 
 def _record_of(cls: type) -> RecordType | None:

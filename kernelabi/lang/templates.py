@@ -21,7 +21,7 @@ from kernelabi.lang.typesystem.types import AnnotationError, GenericType, Member
 _lock = locks.new()
 
 
-class Undecided(GenericAlias):
+class TemplateAlias(GenericAlias):
     """`Pair[T]` or `Vec3[T]`, which becomes a class when the host calls it or its class methods."""
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
@@ -34,7 +34,7 @@ class Undecided(GenericAlias):
         return lambda *args, **kwargs: getattr(_present_class(self), name)(*args, **kwargs)
 
 
-def _present_class(alias: Undecided) -> Any:
+def _present_class(alias: TemplateAlias) -> Any:
     return cells.class_of(present_type(alias))
 
 

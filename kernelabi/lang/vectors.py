@@ -14,7 +14,7 @@ import numpy as np
 from kernelabi.abi import numbers
 from kernelabi.lang.functions import DeviceFunction
 from kernelabi.lang.structs import Struct
-from kernelabi.lang.templates import Undecided
+from kernelabi.lang.templates import TemplateAlias
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.annotations import type_of
 from kernelabi.lang.typesystem.types import AnnotationError, Type
@@ -99,9 +99,9 @@ class Vec(Struct):
         """The vector with `value` in every element."""
         return cls(*[value] * cls._length_)
 
-    def __class_getitem__(cls, element: object) -> Undecided | type[Vec]:
+    def __class_getitem__(cls, element: object) -> TemplateAlias | type[Vec]:
         if isinstance(element, TypeVar):
-            return Undecided(cls, element)
+            return TemplateAlias(cls, element)
         return vector_class(cls._type_for([element], type_of))
 
     @classmethod

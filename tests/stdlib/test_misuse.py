@@ -24,6 +24,7 @@ REFUSED = {
     "v.norm()": "ka.math.length(",
     "m[:, 1]": "transpose(m)[j]",
     "for b in range(n): c = n >> b; b = z[0]": "cannot become",
+    "ka.math.gcd(2, 0.5)": "integer type",
     "v @ v": "ka.math.dot",
     "m[3, 0]": "Use 0 to 2",
     "m[0][1] = 2": "m[i, j]",

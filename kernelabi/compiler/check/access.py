@@ -85,7 +85,7 @@ def _member(base: tree.Expression, member: types.Member, position: int) -> tree.
 def _of_python_object(scope: FunctionScope, base: CompileTimeValue, name: str) -> Operand:
     if name == "full" and vectors.is_vector_class(base.value):
         return CompileTimeValue(operands.Full(base.value))
-    if isinstance(base.value, templates.Undecided):
+    if isinstance(base.value, templates.TemplateAlias):
         base = CompileTimeValue(cells.class_of(scope.type_of(base.value)))
     if isinstance(base.value, intrinsics.Position):
         if name not in ("x", "y", "z"):

@@ -26,7 +26,7 @@ from kernelabi.compiler.check.operands import (
 )
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake, at
-from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem import types, widening
 from kernelabi.lang.typesystem.types import BOOL, I32, I64, U32, U64, NumberType, Type
 
 # A target, or a call of `__setitem__` in its place, and a value.
@@ -71,9 +71,8 @@ def held(
     """Make a value safe to read many times, by appending to `before` a store to a temporary."""
     if isinstance(value, Items):
         return Items(tuple(held(scope, line, i, before, is_copied=is_copied) for i in value.items))
-    if isinstance(value, operands.CONSTANTS) or (
-        conversions.is_stable(scope, value) and not is_copied
-    ):
+    needs_no_copy = conversions.is_stable(scope, value) and not is_copied
+    if needs_no_copy or isinstance(value, operands.CONSTANTS):
         return value
     typed = with_default_type(scope, value)
     copy = tree.local(tree.LocalVariable("", typed.type, shape=access.constant_shape(typed)))
@@ -282,10 +281,9 @@ def _bind(scope: FunctionScope, name: str, value: Operand) -> list[Write]:
     try:
         typed = coerce(scope, value, variable.type, f"`{name}`")
     except Mistake:
-        is_number = isinstance(variable.type, types.NumberType) and operands.is_number(value)
-        if is_number or (
-            operands.is_complex(tree.local(variable)) and conversions.real_like(value)
-        ):
+        if isinstance(variable.type, types.NumberType) and operands.is_number(value):
+            raise
+        if isinstance(variable.type, types.ComplexType) and conversions.real_like(value):
             raise
         raise _changed(name, variable.type, describe(value)) from None
     if scope.assignments[name] == 1 and _is_constant(typed):  # For example, `size: int = 16`.
@@ -311,7 +309,7 @@ def _is_constant(value: Operand) -> bool:
 def _needs_inference(value: Operand) -> bool:
     """Whether it has no type yet, or one that may be stored in a narrower one."""
     if type := operands.inferred_type(value):
-        return any(not types.widens(type, each) for each in type.fits)
+        return any(not widening.widens(type, each) for each in type.fits)
     return operands.is_untyped(value) and not operands.own_type(value)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
+import functools
 import inspect
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kernelabi.compiler import tree
 from kernelabi.compiler.check import conversions, deduction, numbers, operands, writing
@@ -20,6 +21,7 @@ from kernelabi.compiler.check.operands import (
     describe,
 )
 from kernelabi.compiler.check.scope import FunctionScope
+from kernelabi.compiler.check.signatures import Overloads
 from kernelabi.compiler.parse import Mistake, ParsedFunction, at
 from kernelabi.lang import cells
 from kernelabi.lang.functions import DeviceFunction
@@ -49,14 +51,6 @@ def bind(arguments: Arguments, signature: inspect.Signature, callee: str) -> dic
     return given | {name: bound[name] for name in named if name in bound} | defaults
 
 
-def argument(
-    scope: FunctionScope, arguments: Arguments, value: Operand, to: Type, what: str
-) -> tree.Expression:
-    """Convert one of the arguments, and point at it if that fails."""
-    with at(arguments.nodes.get(id(value))):
-        return coerce(scope, value, to, what)
-
-
 def method(receiver: Operand, name: str) -> MethodRef | None:
     """Return a special method of a struct or a dataclass, if it is a `@function`."""
     function = getattr(types.user_class(operands.own_type(receiver)), name, None)
@@ -75,15 +69,15 @@ def call(scope: FunctionScope, callee: Operand, arguments: Arguments) -> Operand
             given = bind(arguments, function.definition.signature, name)
             order = reversed(given) if arguments.is_reflected else given
             given = {key: scope.for_target(given[key]) for key in order}
-            if not isinstance(function, ByElement) or not numbers.has_vector([*given.values()]):
-                return _call_function(scope, function, given, arguments)
 
-            def on_numbers(*row: Operand) -> Operand:
-                return _call_function(
-                    scope, function, dict(zip(given, row, strict=True)), arguments
-                )
+            def with_values(*values: Operand) -> Operand:
+                by_name = dict(zip(given, values, strict=True))
+                site = _PendingCall(scope, function, by_name, arguments, scope.line, scope.node)
+                return site.check()
 
-            return numbers.by_element(scope, name, [*given.values()], on_numbers)
+            if isinstance(function, ByElement) and numbers.has_vector([*given.values()]):
+                return numbers.by_element(scope, name, [*given.values()], with_values)
+            return with_values(*given.values())
     raise _not_callable(callee)
 
 
@@ -103,52 +97,90 @@ def _not_callable(callee: Operand) -> Mistake:
     return Mistake(f"A kernel cannot call {describe(callee)}.", fix)
 
 
-def _call_function(
-    scope: FunctionScope, function: DeviceFunction, given: dict[str, Operand], arguments: Arguments
-) -> Operand:
-    name, line, node = function.definition.name, scope.line, scope.node
-    trail = f", called from `{scope.function.name}` at line {line}"
-    with reporting(scope.program.parse(function), trail, node):
-        offered = scope.program.overloads(function, _receiver(function, given))
-    described = {key: deduction.for_overloads(value) for key, value in given.items()}
-    declared = overloads.choose(name, offered.each, described, offered.starred)
-    result = declared.pop("return")
+@dataclasses.dataclass(frozen=True)
+class _PendingCall:
+    """One call. It is built once its TypeVars are decided, which may wait for its result's use."""
 
-    def instance(decided: Bindings) -> tree.Expression:
-        bindings = {**offered.inherited, **decided}
+    scope: FunctionScope
+    function: DeviceFunction
+    given: dict[str, Operand]
+    arguments: Arguments
+    line: int
+    node: ast.AST | None
+
+    @property
+    def name(self) -> str:
+        return self.function.definition.name
+
+    @property
+    def trail(self) -> str:
+        return f", called from `{self.scope.function.name}` at line {self.line}"
+
+    def check(self) -> Operand:
+        scope, given = self.scope, self.given
+        with reporting(scope.program.parse(self.function), self.trail, self.node):
+            offered = scope.program.overloads(self.function, _receiver(self.function, given))
+        described = {key: deduction.for_overloads(value) for key, value in given.items()}
+        declared = overloads.choose(self.name, offered.each, described, offered.starred)
+        result = declared.pop("return")
+        build = functools.partial(self._build, offered, declared, result)
+        return deduction.decide(scope, declared, given, result, build)
+
+    def _build(
+        self, offered: Overloads, declared: dict[str, Type], result: Type, decided: Bindings
+    ) -> tree.Expression:
+        scope, bindings = self.scope, {**offered.inherited, **decided}
         for key, type in declared.items():
             if isinstance(wanted := _without_const_expr(type), types.CallableType):
-                with at(arguments.nodes.get(id(given[key]))):
-                    bindings |= _accept_function(
-                        scope, wanted, bindings, given[key], f"`{key}` of `{name}`"
-                    )
+                bindings |= self._accept_function(key, substitute(wanted, bindings))
         for variable in bindings.keys() - offered.inherited.keys():
             generics.require_within_bound(variable, bindings[variable])
-        returned = substitute(result, bindings)
-        for generic in generics.within(returned):
-            fix = (
-                "Make this a class method."
-                if function.definition.owner
-                else "Use it in a parameter."
-            )
-            raise Mistake(f"No argument of `{name}` decides `{generic}`.", fix)
-        actual = {key: substitute(type, bindings) for key, type in declared.items()}
-        values = {}
-        for key, value in given.items():
-            actual[key] = type = _as_given(
-                scope, actual[key], value, f"`{key}`", key == offered.starred
-            )
-            if not isinstance(type, types.ConstExprType):
-                values[key] = argument(scope, arguments, value, type, f"`{key}` of `{name}`")
-        callee = scope.program.instantiate(function, actual, returned, bindings, trail)
+        for generic in generics.within(returned := substitute(result, bindings)):
+            fix = "Use it in a parameter. In a generic Struct, a class method knows it too."
+            raise Mistake(f"No argument of `{self.name}` decides `{generic}`.", fix)
+        actual, values = {key: substitute(type, bindings) for key, type in declared.items()}, {}
+        for key, value in self.given.items():
+            if key != offered.starred:
+                actual[key] = _as_given(scope, actual[key], value, f"`{key}`")
+            if not isinstance(actual[key], types.ConstExprType):
+                with at(self._syntax(key)):
+                    values[key] = coerce(scope, value, actual[key], f"`{key}` of `{self.name}`")
+        callee = scope.program.instantiate(self.function, actual, returned, bindings, self.trail)
         if callee.is_library and not callee.origin:
-            callee.origin = scope.function.origin or (scope.function, node)
-        for key in values.keys() & function.mutates:
-            with at(syntax := arguments.nodes.get(id(given[key]))):
-                writing.lend(scope, values[key], syntax or node)
-        return _invoke(scope, callee, values, function.mutates, line)
+            callee.origin = scope.function.origin or (scope.function, self.node)
+        return self._invoke(callee, values)
 
-    return deduction.decide(scope, declared, given, result, instance)
+    def _syntax(self, key: str) -> ast.expr | None:
+        return self.arguments.nodes.get(id(self.given[key]))
+
+    def _accept_function(self, key: str, wanted: Type) -> Bindings:
+        assert isinstance(wanted, types.CallableType)
+        value, what = self.given[key], f"`{key}` of `{self.name}`"
+        with at(self._syntax(key)):
+            if isinstance(operands.python_value(value), DeviceFunction) or method(
+                value, "__call__"
+            ):
+                return deduction.try_call(self.scope, call, wanted, value, what)
+            fix = "Pass a `@ka.function`, which may call this one, or a Struct that has `__call__`."
+            shown = "a method" if isinstance(value, MethodRef) else describe(value)
+            raise Mistake(f"{what} takes a `{wanted}`, not {shown}.", fix)
+
+    def _invoke(
+        self, callee: tree.FunctionInstance, values: dict[str, tree.Expression]
+    ) -> tree.Expression:
+        """Arguments are evaluated in the order in which they were written."""
+        scope, mutated = self.scope, [key for key in values if key in self.function.mutates]
+        for key in mutated:
+            with at(self._syntax(key)):
+                writing.lend(scope, values[key], self._syntax(key) or self.node)
+        names, held = [parameter.name for parameter in callee.parameters], conversions.Held(scope)
+        if list(values) != names:
+            values = {
+                key: writing.pinned(scope, value, held.add) if key in mutated else held.add(value)
+                for key, value in values.items()
+            }
+        ordered = tuple(values[key] for key in names)
+        return held.around(tree.FunctionCall(callee.result, callee, ordered, self.line))
 
 
 @contextlib.contextmanager
@@ -177,51 +209,17 @@ def _without_const_expr(type: Type) -> Type:
     return type.element if isinstance(type, types.ConstExprType) else type
 
 
-def _accept_function(
-    scope: FunctionScope, declared: Type, bindings: Bindings, value: Operand, what: str
-) -> Bindings:
-    wanted, known = substitute(declared, bindings), operands.python_value(value)
-    assert isinstance(wanted, types.CallableType)
-    if not isinstance(known, DeviceFunction) and not method(value, "__call__"):
-        fix = "Pass a `@ka.function`, which may call this one, or a Struct that has `__call__`."
-        shown = "a method" if isinstance(value, MethodRef) else describe(value)
-        raise Mistake(f"{what} takes a `{wanted}`, not {shown}.", fix)
-    return deduction.try_call(scope, call, wanted, value, what)
-
-
-def _as_given(
-    scope: FunctionScope, type: Type, value: Operand, what: str, is_starred: bool
-) -> Type:
+def _as_given(scope: FunctionScope, type: Type, value: Operand, what: str) -> Type:
     """Complete a parameter's type with what is known of its argument at compile time."""
     element, known = _without_const_expr(type), operands.python_value(value)
-    if isinstance(value, tree.Expression) and (
-        isinstance(element, types.CallableType) or _is_same_dataclass(value.type, type)
-    ):
-        return value.type
     if isinstance(element, types.CallableType) and isinstance(known, DeviceFunction):
         return types.ConstExprType(dataclasses.replace(element, function=known), b"")
-    if isinstance(type, types.ClassType) or (type == types.NONE and not is_starred):
+    if isinstance(type, types.ClassType) or type == types.NONE:
         return types.ConstExprType(type, b"")
+    is_own = isinstance(element, types.CallableType)  # It is a struct that has `__call__`.
+    if isinstance(value, tree.Expression) and (is_own or _is_same_dataclass(value.type, type)):
+        return value.type
     return _with_value(scope, type, value, what) if isinstance(type, types.ConstExprType) else type
-
-
-def _invoke(
-    scope: FunctionScope,
-    callee: tree.FunctionInstance,
-    values: dict[str, tree.Expression],
-    mutated: Collection[str],
-    line: int,
-) -> tree.Expression:
-    """Arguments are evaluated in the order in which they were written."""
-    names = [parameter.name for parameter in callee.parameters]
-    held = conversions.Held(scope)
-    if list(values) != names:
-        values = {
-            name: writing.pinned(scope, value, held.add) if name in mutated else held.add(value)
-            for name, value in values.items()
-        }
-    call = tree.FunctionCall(callee.result, callee, tuple(values[name] for name in names), line)
-    return held.around(call)
 
 
 def _is_same_dataclass(actual: Type, declared: Type) -> bool:
@@ -238,9 +236,8 @@ def _is_same_dataclass(actual: Type, declared: Type) -> bool:
 def _with_value(
     scope: FunctionScope, type: types.ConstExprType, value: Operand, what: str
 ) -> types.ConstExprType:
-    if isinstance(literal := operands.python_value(value), complex) and isinstance(
-        type.element, types.ComplexType
-    ):
+    literal = operands.python_value(value)
+    if isinstance(literal, complex) and isinstance(type.element, types.ComplexType):
         return types.ConstExprType(type.element, cells.pack(type.element, literal, what))
     number = operands.known(value)
     is_plain = number is not None and isinstance(type.element, NumberType)

@@ -25,6 +25,8 @@ from kernelabi.compiler.parse import Mistake
 from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import BOOL, F64, I64, U64, NumberType, Type
 
+TAKE_A_PART = "Use the `.real`, `.imag` or `abs` of a complex number."
+
 
 def with_default_type(scope: FunctionScope, operand: Operand) -> tree.Expression:
     """Convert an operand to the type that it has when its context asks for none."""
@@ -54,9 +56,8 @@ def not_a_value(operand: Operand) -> Mistake:
     fix = "Use numbers, tuples, Structs and slices."
     if isinstance(operands.python_value(operand), np.ndarray | list):
         fix = "Pass it as an argument, or wrap it at module level in `ka.Constant(np.array(...))`."
-        fix += " A short list may be a tuple instead." * isinstance(
-            operands.python_value(operand), list
-        )
+    if isinstance(operands.python_value(operand), list):
+        fix += " A short list may be a tuple instead."
     return Mistake(f"A kernel cannot hold {describe(operand)} as a value.", fix)
 
 
@@ -85,9 +86,7 @@ def coerce(scope: FunctionScope, operand: Operand, to: Type, what: str = "this")
         raise _lossy(operand, to, what)
     if converted := _coerce_other(scope, operand, to, what):
         return converted
-    fix = (
-        "Take its `.real`, `.imag` or `abs`." if operands.is_complex(operand) else f"Use a `{to}`."
-    )
+    fix = TAKE_A_PART if operands.is_complex(operand) else f"Use a `{to}`."
     if isinstance(to, types.EnumType):
         fix = f"Use one of its members, or convert with `{to}(...)`."
     elif isinstance(operand, tree.Expression) and str(operand.type) == str(to):
@@ -249,9 +248,7 @@ def cast(scope: FunctionScope, operand: Operand, to: Type) -> tree.Expression:
             return tree.Convert(to, operand)
         if operand.type == to:
             return operand
-    fix = (
-        "Pass its `.real`, `.imag` or `abs`." if operands.is_complex(operand) else "Pass a number."
-    )
+    fix = TAKE_A_PART if operands.is_complex(operand) else "Pass a number."
     raise Mistake(f"There is no conversion from {describe(operand)} to `{to}`.", fix)
 
 
@@ -331,10 +328,8 @@ def once(
     def bound(value: Operand) -> Operand:
         if scope.has_lent and isinstance(value, Items):
             return Items(tuple(map(bound, value.items)))
-        is_untyped = isinstance(value, UntypedComplex) or (
-            scope.has_lent and isinstance(value, Untyped)
-        )
-        if is_untyped and not operands.is_pure(value):
+        is_ordered = scope.has_lent and isinstance(value, Untyped)
+        if (is_ordered or isinstance(value, UntypedComplex)) and not operands.is_pure(value):
             return untyped_copy(scope, value, held.add(with_default_type(scope, value)))
         return held.add(value) if isinstance(value, tree.Expression) else value
 

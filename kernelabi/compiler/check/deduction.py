@@ -21,7 +21,7 @@ from kernelabi.lang import host_calls
 from kernelabi.lang.typesystem import generics, overloads, types
 from kernelabi.lang.typesystem.annotations import substitute
 from kernelabi.lang.typesystem.generics import Bindings
-from kernelabi.lang.typesystem.types import F64, Type
+from kernelabi.lang.typesystem.types import F32, F64, Type
 
 Call = Callable[[FunctionScope, Operand, Arguments], Operand]
 
@@ -98,6 +98,8 @@ def decide(
     if waiting is None:
         call, inferred = instance(bindings), substitute(result, decided)
         return call if generics.within(inferred) else operands.retyped(call, inferred)
+    if not generics.admits(waiting, F32):
+        generics.require_within_bound(waiting, F64)
     variables = operands.variables_of(*values[waiting])
     return Untyped(True, lambda type: instance(bindings | {waiting: type}), variables)
 

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from kernelabi.compiler import tree
 from kernelabi.compiler.check.operands import ANY_NUMBER, Operand, Untyped, with_inferred_type
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem import widening
 from kernelabi.lang.typesystem.types import F32, F64, I32, I64, U32, U64, NumberType
 
 Version = tuple[str, ast.AST | None]  # A name, and the loop or statement that starts the region.
@@ -42,7 +42,7 @@ class Assigned:
     def __or__(self, other: Assigned) -> Assigned:
         is_float = self.is_float or other.is_float
         met = [each.met for each in (self, other) if each.met and each.met.is_float == is_float]
-        widest = (types.holding(met) or met[0]) if met else None
+        widest = (widening.holding(met) or met[0]) if met else None
         is_beyond_i32 = self.is_beyond_i32 or other.is_beyond_i32
         return Assigned(is_float, widest, self.fits & other.fits, is_beyond_i32)
 

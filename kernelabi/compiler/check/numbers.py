@@ -18,7 +18,7 @@ from kernelabi.compiler.check.operands import (
 )
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang.typesystem import types
+from kernelabi.lang.typesystem import types, widening
 from kernelabi.lang.typesystem.types import BOOL, F32, F64, I32, I64, U32, U64, NumberType
 
 MAX_LITERAL_BITS = 4096
@@ -50,7 +50,7 @@ def common_type(numbers: Sequence[Operand]) -> NumberType | None:
         return None
     if typed == [BOOL] and any(operands.own_type(number) != BOOL for number in numbers):
         return None
-    if type := types.holding(typed):
+    if type := widening.holding(typed):
         return type
     if all(U64 in operands.fitting_types(number) for number in numbers):
         return U64
@@ -235,9 +235,8 @@ def _equality(scope: FunctionScope, left: Operand, right: Operand) -> Operand | 
         return None
     if isinstance(left, CompileTimeValue) and isinstance(right, CompileTimeValue):
         a, b = left.value, right.value
-        return CompileTimeValue(
-            a is b or (isinstance(a, str | int | float | complex) and bool(a == b))
-        )
+        is_comparable = isinstance(a, str | int | float | complex)
+        return CompileTimeValue(a is b or (is_comparable and bool(a == b)))
     if operands.is_complex(left) or operands.is_complex(right):
         like = complex_parts(scope, "==", [left, right])
         part = operands.number_type(like) or conversions.default_type(scope, [like])
@@ -357,7 +356,7 @@ def _require_numbers(name: str, values: Sequence[Operand]) -> None:
         elif isinstance(type, types.RefType):
             fix = "Read the element with `.value`."
         elif operands.is_complex(value):
-            fix = "Apply it to its `.real`, `.imag` or `abs`."
+            fix = conversions.TAKE_A_PART
         raise Mistake(f"`{name}` does not apply to {describe(value)}.", fix)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from kernelabi.compiler import tree
 from kernelabi.lang import cells
-from kernelabi.lang.typesystem import host_types, types
+from kernelabi.lang.typesystem import host_types, types, widening
 from kernelabi.lang.typesystem.annotations import type_of
 from kernelabi.lang.typesystem.types import NumberType, Type
 from kernelabi.lang.variables import DeviceVariable
@@ -230,7 +230,7 @@ def fitting_types(operand: Operand) -> frozenset[NumberType]:
 
 @functools.cache
 def _wider_than(type: NumberType) -> frozenset[NumberType]:
-    return frozenset(each for each in types.NUMBERS if types.widens(type, each))
+    return frozenset(each for each in types.NUMBERS if widening.widens(type, each))
 
 
 def plain(type: T) -> T | NumberType:

@@ -234,12 +234,10 @@ def _require_sound(scope: FunctionScope, body: tree.Block) -> None:
 
 def _gives_the_caller_a_slice(function: tree.FunctionInstance, body: tree.Block) -> bool:
     """Whether it may write one to a dataclass that it mutates."""
-    mutated = [each for each in function.parameters if each.is_reference]
-    assignments = (
-        (node for node in tree.walk(body) if isinstance(node, tree.Assign)) if mutated else ()
-    )
-    written = [target for each in assignments for target in each.targets]
-    written += [place for place, _ in places.lent(body)] if mutated else []
+    if not (mutated := [each for each in function.parameters if each.is_reference]):
+        return False
+    written = [place for place, _ in places.lent(body)]
+    written += [t for n in tree.walk(body) if isinstance(n, tree.Assign) for t in n.targets]
     return any(_holds_memory(each.type) and places.variable_of(each) in mutated for each in written)
 
 

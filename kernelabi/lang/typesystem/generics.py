@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar, get_args, get_origin
 
-from kernelabi.lang.typesystem import scalars, types
+from kernelabi.lang.typesystem import scalars, types, widening
 from kernelabi.lang.typesystem.annotations import substitute, type_of
 from kernelabi.lang.typesystem.types import AnnotationError, NumberType, Type
 
@@ -40,7 +40,7 @@ def decide(bound: object, elements: Sequence[Type], values: Sequence[Type | floa
         numbers = [number for number in numbers if number.is_float] or [types.F64]
     elif literals and set(numbers) <= {types.BOOL}:
         numbers = [types.U64 if max(literals) >= types.I64.range.stop else types.I64]
-    return types.holding(numbers) or numbers[0]
+    return widening.holding(numbers) or numbers[0]
 
 
 def within(type: Type | None) -> list[types.GenericType]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import UnionType
 from typing import TypeAlias
 
-from kernelabi.lang.typesystem import generics, scopes, types
+from kernelabi.lang.typesystem import generics, scopes, types, widening
 from kernelabi.lang.typesystem.annotations import type_of
 from kernelabi.lang.typesystem.types import AnnotationError, NumberType, Type
 
@@ -158,4 +158,4 @@ def _fit_number(declared: NumberType | types.ComplexType, given: Given) -> Fit:
         is_same_kind = isinstance(given, float) == declared.is_float and declared != types.BOOL
         return Fit.EXACT if is_same_kind else Fit.CONVERTED if declared.is_float else Fit.NONE
     number = types.number_in(given) if isinstance(given, Type) else None
-    return Fit.CONVERTED if number and types.widens(number, declared) else Fit.NONE
+    return Fit.CONVERTED if number and widening.widens(number, declared) else Fit.NONE

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 
@@ -104,22 +104,6 @@ F16, F32, F64 = (NumberType("float", size) for size in (2, 4, 8))
 BF16 = NumberType("bfloat", 2)
 NUMBERS = (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64)
 PYTHON_NUMBERS: dict[type, NumberType] = {bool: BOOL, int: I64, float: F64}
-
-
-def widens(source: NumberType, to: NumberType) -> bool:
-    """Whether a number converts with no cast. Every integer converts to every float."""
-    if to.is_float:
-        return not source.is_float or source == to or source.size < to.size
-    if source.is_float:
-        return False
-    return to.range.start <= source.range.start and source.range.stop <= to.range.stop
-
-
-def holding(numbers: Collection[NumberType]) -> NumberType | None:
-    """Return the smallest type that all widen to. A u64 and a signed integer have none."""
-    is_float = any(number.is_float for number in numbers)
-    candidates = (each for each in NUMBERS if each.is_float == is_float)
-    return next((each for each in candidates if all(widens(n, each) for n in numbers)), None)
 
 
 @dataclass(frozen=True)

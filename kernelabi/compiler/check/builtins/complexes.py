@@ -68,7 +68,7 @@ def _literals(values: Sequence[Operand]) -> list[complex] | None:
 
 def operate(scope: FunctionScope, name: str, *values: Operand) -> Operand:
     if name not in ("+", "-", "negate", "abs", *_FUNCTIONS):
-        fix = "Apply it to their `.real`, `.imag` or `abs`."
+        fix = conversions.TAKE_A_PART
         raise Mistake(f"Complex numbers have no `{name}`.", fix)
     like = numbers.complex_parts(scope, name, values)
     if literals := _literals(values):
@@ -191,13 +191,11 @@ def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]
         problem = f"`{name}` is a complex number, and cannot become {describe(value)}."
         raise Mistake(problem, "Use another name for the new value.")
     like = numbers.complex_parts(scope, name, [value])
-    inferred = inference.float_type(
-        [*names, *(like.variables if isinstance(like, Untyped) else ())]
-    )
-    is_settled = inference.variables[names[0]].has_typed_float
-    part = operands.number_type(like) or (
-        inference.storage_type(names[0]) if is_settled else inferred
-    )
+    sources = like.variables if isinstance(like, Untyped) else ()
+    part = inference.float_type([*names, *sources])
+    if inference.variables[names[0]].has_typed_float:
+        part = inference.storage_type(names[0])
+    part = operands.number_type(like) or part
     whole = as_complex(scope, value, complex_part(part))
     copy = tree.local(tree.LocalVariable("", whole.type))
     real, imag = unpack(copy).items

@@ -11,7 +11,7 @@ from kernelabi.compiler.check import calls, conversions, deduction, operands, wr
 from kernelabi.compiler.check.conversions import coerce
 from kernelabi.compiler.check.operands import Arguments, Items, Operand
 from kernelabi.compiler.check.scope import FunctionScope
-from kernelabi.compiler.parse import Mistake
+from kernelabi.compiler.parse import Mistake, at
 from kernelabi.lang import templates, vectors
 from kernelabi.lang.structs import Struct
 from kernelabi.lang.typesystem import generics, scopes, types
@@ -20,14 +20,13 @@ from kernelabi.lang.typesystem.types import NumberType, Type
 
 def call(scope: FunctionScope, callee: Operand, arguments: Arguments) -> Operand | None:
     """Return None if `callee` is no type that a kernel has."""
+    has_arguments = arguments.positional or arguments.named
     match cls := operands.python_value(callee):
         case operands.Full(vector):
             return _full(scope, scope.type_of(vector), arguments)
         case type(__module__="builtins"):
             return None
-        case type() if (fields := templates.deducible(cls)) and (
-            arguments.positional or arguments.named
-        ):
+        case type() if (fields := templates.deducible(cls)) and has_arguments:
             return _deduced(scope, fields, arguments)
         case _ if isinstance(cls, type | typing.TypeVar) or typing.get_origin(cls):
             return _construct(scope, scope.type_of(cls), arguments)
@@ -76,10 +75,8 @@ def _construct(scope: FunctionScope, type: Type, arguments: Arguments) -> Operan
         if len(arguments.positional) > type.length or arguments.named:
             problem = f"A `{type}` takes up to {type.length} elements."
             raise Mistake(problem, "Give them by position.")
-        given_items = arguments.positional
         items = (
-            calls.argument(scope, arguments, item, type.element, "an element")
-            for item in given_items
+            _part(scope, arguments, v, type.element, "an element") for v in arguments.positional
         )
         return tree.Construct(type, tuple(enumerate(items)))
     if not isinstance(type, types.WithFields):
@@ -94,16 +91,22 @@ def _construct(scope: FunctionScope, type: Type, arguments: Arguments) -> Operan
     parts = []
     for name, value in given.items():
         member = type.members[positions[name]]
-        parts.append(
-            (positions[name], calls.argument(scope, arguments, value, member.type, f"`{name}`"))
-        )
+        parts.append((positions[name], _part(scope, arguments, value, member.type, f"`{name}`")))
     return tree.Construct(type, tuple(parts))
+
+
+def _part(
+    scope: FunctionScope, arguments: Arguments, value: Operand, to: Type, what: str
+) -> tree.Expression:
+    """Convert one of the arguments, and point at it if that fails."""
+    with at(arguments.nodes.get(id(value))):
+        return coerce(scope, value, to, what)
 
 
 def _full(scope: FunctionScope, type: Type, arguments: Arguments) -> tree.Expression:
     assert isinstance(type, types.VectorType)
     (given,) = calls.bind(arguments, inspect.signature(vectors.Vec.full), f"{type}.full").values()
-    element = calls.argument(scope, arguments, given, type.element, f"an element of `{type}`")
+    element = _part(scope, arguments, given, type.element, f"an element of `{type}`")
     repeat = type.length
     return conversions.once(scope, [element], lambda e: coerce(scope, Items((e,) * repeat), type))
 

@@ -77,11 +77,11 @@ def _angle(name: str, scope: FunctionScope, x: Operand, /) -> Operand:
 def _ldexp(name: str, scope: FunctionScope, x: Operand, i: Operand, /) -> Operand:
     narrow = _within(scope, i, 1 << 16, "An exponent")
     if numbers.has_vector([x]):
-        return once(
-            scope,
-            [x, narrow],
-            lambda v, n: numbers.by_element(scope, name, [v], lambda e: _ldexp(name, scope, e, n)),
-        )
+
+        def scaled(vector: Operand, n: Operand) -> Operand:
+            return numbers.by_element(scope, name, [vector], lambda e: _ldexp(name, scope, e, n))
+
+        return once(scope, [x, narrow], scaled)
     _require(name, [x], 1)
     return numbers.in_common_type(
         scope, [x], lambda t: tree.Operation(t.type, name, (t, narrow)), floating=True
@@ -192,7 +192,7 @@ def _require(name: str, values: Sequence[Operand], count: int) -> None:
         raise Mistake(f"`{name}` has {count} parameters, not {len(values)}.", "Check the call.")
     for value in values:
         if not operands.is_number(value):
-            fix = "Pass its `.real`, `.imag` or `abs`." if operands.is_complex(value) else ""
+            fix = conversions.TAKE_A_PART if operands.is_complex(value) else ""
             problem = f"`{name}` takes numbers, not {describe(value)}."
             raise Mistake(problem, fix or "Pass one element.")
 
