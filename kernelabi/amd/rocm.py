@@ -53,9 +53,19 @@ def how_to_get(package: str) -> str:
     )
 
 
+def include_folders() -> list[Path]:
+    """Returns the folders that have HIP's own headers. conda-forge's ROCm has none."""
+    return [home / "include" for home in _homes() if (home / "include/hip").is_dir()]
+
+
 def is_include_folder(folder: Path) -> bool:
     """True for /opt/rocm/include, but not for /usr/include, which holds other headers too."""
     return os.path.isdir(folder / "hip/amd_detail") and not os.path.isfile(folder / "stdio.h")  # noqa: PTH112, PTH113
+
+
+def is_header(file: str) -> bool:
+    folder, found, _ = file.rpartition("/include/")
+    return bool(found) and is_include_folder(Path(folder, "include"))
 
 
 def stamp(file: Path | None) -> str:

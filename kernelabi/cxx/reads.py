@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelabi import cache
+from kernelabi.amd import rocm
 from kernelabi.nvidia import toolkit
 
 _INSTALLED = re.compile(
-    r"/usr/(include|lib\w*)/|/opt/rocm[^/]*/|.*/(include/c\+\+|lib/gcc|sysroot/usr/include)/"
+    r"/usr/(include|lib\w*)/|.*/(include/c\+\+|lib/gcc|lib/clang|sysroot/usr/include)/"
 )
 
 
@@ -62,8 +63,8 @@ _remembered: dict[str, Reads] = {}
 
 
 def is_installed(file: str) -> bool:
-    """Whether a header belongs to the system or to CUDA. Snapshots do not copy those."""
-    return toolkit.is_header(file) or bool(_INSTALLED.match(file))
+    """Whether a header belongs to the system, CUDA or ROCm. Snapshots do not copy those."""
+    return toolkit.is_header(file) or bool(_INSTALLED.match(file)) or rocm.is_header(file)
 
 
 def recall(key: str) -> Reads:

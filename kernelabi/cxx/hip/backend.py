@@ -6,6 +6,7 @@ is raised as a `Rejection`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def as_hipcc(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
 
 def without_libraries(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
     """Works like `as_hipcc`, for installed headers that need more of HIP than we have."""
-    return _with_prelude(unit, text, flags, "-isystem")
+    return _with_prelude(unit, text, flags, "-I")
 
 
 def _with_prelude(unit: Unit, text: str, flags: Sequence[str], search: str) -> HipCompilation:
@@ -51,7 +52,8 @@ def _compiled(unit: Unit, text: str, flags: Sequence[str], scratch: Path) -> Hip
     early, definitions = options.split_macros(unit.options.command_macros)
     ours = _written(headers.replacements(unit), scratch / "first")
     rocms = (f"-isystem{folder}" for folder in unit.options.rocm_dirs)
-    arguments = [*_FLAGS, *early, *unit.options.paths, f"-isystem{ours}", *flags, *rocms]
+    # With -isystem, ours would come after the folder that ROCm adds by itself.
+    arguments = [*_FLAGS, *early, *unit.options.paths, f"-I{ours}", *flags, *rocms]
 
     def attempt(text: str, beside: Sequence[str]) -> HipCompilation:
         source, arch = encoded(definitions + text), unit.options.arch
@@ -65,12 +67,15 @@ def _compiled(unit: Unit, text: str, flags: Sequence[str], scratch: Path) -> Hip
     if done is None or (not done.code and backends.lies_beside(unit, done.log)):
         done = attempt(text, [f"-iquote{unit.folder}"])
     if not done.code:
-        raise Rejection(done.log, done.files)
+        log = re.sub(
+            rf"In file included from ({re.escape(str(scratch))}|<built-in>).*\n", "", done.log
+        )
+        raise Rejection(log.replace(f"{scratch}/", ""), done.files)
     return done
 
 
 def _written(texts: Mapping[str, str], folder: Path) -> Path:
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+        (folder / name).write_bytes(encoded(text))
     return folder

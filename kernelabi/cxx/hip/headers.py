@@ -12,7 +12,8 @@ import re
 import shutil
 from pathlib import Path
 
-from kernelabi.amd import hiprtc
+from kernelabi.amd import hiprtc, rocm
+from kernelabi.cxx import includes
 from kernelabi.cxx.unit import Unit
 from kernelabi.nvidia import toolkit
 
@@ -42,13 +43,9 @@ _ASKED_FOR = r"__has_include\s*\(\s*[<\"]([^>\"]+)"
 _CLASHING = ("std", "int64_t", "uint64_t")
 _VALUE_TYPES = re.compile(r"struct HIP_vector_base;.*?\} dim3;", re.DOTALL)
 _DEVICE_ONLY = "#define __HOST_DEVICE__ __device__"
-# ROCm's further headers must know that hiprtc's header stands in for those that they include.
-_BESIDE_HIPRTCS = """\
-#pragma push_macro("__HIPCC_RTC__")
-#define __HIPCC_RTC__ 1
-#include_next <{}>
-#pragma pop_macro("__HIPCC_RTC__")
-"""
+# These number formats come only with ROCm's headers. The second needs the first.
+_FORMATS = ("bf16", "fp8")
+_INCLUDE = re.compile(r"(?m)^[ \t]*#[ \t]*include.*")
 _COMPLEX = """\
 #include <sstream>
 #pragma clang force_cuda_host_device begin
@@ -75,9 +72,16 @@ def prelude(unit: Unit) -> str:
 
 def replacements(unit: Unit) -> dict[str, str]:
     """Returns the headers that are searched before the system's and ROCm's own."""
-    names = (name for name in unit.header_names if re.fullmatch(r"hip/\w+\.h", name))
-    further = {n: _BESIDE_HIPRTCS.format(n) for n in names if not _FOR_THE_HOST.fullmatch(n)}
-    return further | dict.fromkeys(_BUILT_IN, "") | {"complex": _COMPLEX}
+    texts = dict.fromkeys(_BUILT_IN, "") | {"complex": _COMPLEX}
+    folders = [*unit.options.rocm_dirs, *rocm.include_folders()]
+    opening = "#pragma clang system_header\n"
+    for name in _FORMATS:
+        files = (folder / f"hip/amd_detail/amd_hip_{name}.h" for folder in folders)
+        if text := next(filter(None, map(includes.text_of, files)), None):
+            # All that it includes is in hiprtc's header already.
+            texts[f"hip/hip_{name}.h"] = opening + _INCLUDE.sub("", text)
+            opening += f"#include <hip/hip_{name}.h>\n"
+    return texts
 
 
 def dispensable(unit: Unit) -> list[str]:

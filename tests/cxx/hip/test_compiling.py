@@ -47,7 +47,7 @@ template <class T> void through(T* x) { lost<<<1, 1>>>(x); }
 int main() {
     float* x;
     if (hipMalloc(&x, 4) != hipSuccess) std::cout << hipGetErrorString(hipGetLastError());
-    hipLaunchKernelGGL(HIP_KERNEL_NAME(fill<float>), dim3(1), dim3(1), 0, 0, x, Cell());
+    hipLaunchKernelGGL(HIP_KERNEL_NAME(fill<float>), dim3(1), 1, 0, hipStreamDefault, x, Cell());
 }
 """
 HEADER = """\ufeff#pragma once\r

@@ -19,6 +19,10 @@
 
 #include "api.h"
 
+// hiprtc's header has the contents of these, which ROCm's further headers include.
+#define HIP_INCLUDE_HIP_AMD_DETAIL_HIP_VECTOR_TYPES_H
+#define HIP_INCLUDE_HIP_AMD_DETAIL_HOST_DEFINES_H
+
 #ifndef __CLANG_CUDA_WRAPPERS_NEW
 __device__ inline void* operator new(size_t __size) { return malloc(__size ? __size : 1); }
 __device__ inline void* operator new[](size_t __size) { return operator new(__size); }
@@ -72,8 +76,9 @@ struct hipDeviceProp_t {
     int memoryClockRate, memoryBusWidth, computeMode, integrated, managedMemory, cooperativeLaunch;
 };
 
+#define hipStreamDefault 0  // It is often passed for a stream.
 // These have no values, so neither a type nor device code can depend on them.
-extern const unsigned hipStreamDefault, hipStreamNonBlocking, hipEventDefault,
+extern const unsigned hipStreamNonBlocking, hipEventDefault, hipDeviceAttributeCooperativeLaunch,
     hipEventDisableTiming, hipHostMallocDefault, hipHostMallocMapped, hipHostRegisterDefault,
     hipMemAttachGlobal, hipDeviceAttributeWarpSize, hipDeviceAttributeMultiprocessorCount,
     hipDeviceAttributeMaxThreadsPerBlock, hipDeviceAttributeMaxSharedMemoryPerBlock,
