@@ -58,8 +58,8 @@ class Unmeasured(NamedTuple):
     @property
     def explanation(self) -> str:
         return (
-            f"host code that may instantiate it does not compile with hiprtc ({self.reason}). "
-            "Name its instances with --kernel"
+            f"Host code that may instantiate `{self.kernel}` does not compile with hiprtc "
+            f"({self.reason}). Name its instances with --kernel"
         )
 
 

@@ -121,6 +121,18 @@ void report(const void* object, int size) {
 @settings(max_examples=10, phases=[Phase.generate])
 @given(made=records(overlapping=True), arch=st.sampled_from(["sm_80", "sm_100"]))
 def test_layouts_are_those_of_gcc(tmp_path_factory, made, arch):
+    compare_with_gcc(tmp_path_factory, made, arch)
+
+
+@pytest.mark.rocm
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@settings(max_examples=12, phases=[Phase.generate])
+@given(made=records(overlapping=True))
+def test_hiprtcs_layouts_are_those_of_gcc(tmp_path_factory, made):
+    compare_with_gcc(tmp_path_factory, made, "gfx942")
+
+
+def compare_with_gcc(tmp_path_factory, made, arch):
     text = OPENING + "\n".join(record.text for record in made)
     layouts = cxx.layouts(cxx.Source(text, arch=arch), [record.name for record in made])
     statements, ours = [], []

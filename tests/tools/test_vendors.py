@@ -183,6 +183,18 @@ def test_a_hip_file_needs_no_settings(folder, needs_gxx):
 
 
 @pytest.mark.rocm
+def test_instances_that_were_not_measured_are_named(folder, needs_gxx):
+    folder["k.hip"] = """
+        template <class T> __global__ void scale(T* x) {}
+        __global__ void plain(int n) {}
+        void run(float* x) { hipFunctionThatWeLack(); scale<<<1, 1>>>(x); }
+    """
+    for command in ("lock k.hip", "check k.hip --locked", "inspect k.hip"):
+        assert "Host code that may instantiate `scale`" in folder.run(command)
+    folder.run("check k.hip --locked --strict", 2)
+
+
+@pytest.mark.rocm
 def test_a_hipcc_command_is_followed(folder, needs_gxx):
     folder["include/lanes.h"] = """
         enum Mode { off, on };

@@ -26,7 +26,7 @@ _WITHOUT_HEADER = ("--hiprtc-no-builtin-header", "-nogpuinc", "-D__HIPCC_RTC__")
 def with_hiprtc(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:
     """Has no standard library, and takes no host code that calls HIP."""
     with watching.scratch() as scratch:
-        return _compiled(unit, headers.MANAGED + text, flags, scratch)
+        return _compiled(unit, headers.QUALIFIERS + text, flags, scratch)
 
 
 def as_hipcc(unit: Unit, text: str, flags: Sequence[str]) -> HipCompilation:

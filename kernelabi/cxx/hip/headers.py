@@ -20,7 +20,7 @@ from kernelabi.nvidia import toolkit
 FOLDER = Path(__file__).with_name("include")
 FOR_GCC = f'#include "{FOLDER / "for_gcc.h"}"\n'
 MACROS = "#define __HIP__ 1\n#define __HIPCC__ 1\n#define __HIP_PLATFORM_AMD__ 1\n"
-MANAGED = "#define __managed__ __attribute__((managed))\n"
+QUALIFIERS = "#define __managed__ __attribute__((managed))\n#define __grid_constant__\n"
 
 _OF_HIP = """runtime runtime_api common version vector_types fp16 bfloat16 complex
     cooperative_groups math_constants"""
@@ -65,7 +65,7 @@ def prelude(unit: Unit) -> str:
             *(f"#define {name} __ka_{name}\n" for name in _CLASHING),
             _for_both_sides(hiprtc.builtin_header()),
             *(f"\n#undef {name}" for name in (*_CLASHING, "__HIPCC_RTC__")),
-            f'\n{MANAGED}#include "{FOLDER / "for_hiprtc.h"}"\n',
+            f'\n{QUALIFIERS}#include "{FOLDER / "for_hiprtc.h"}"\n',
         ]
     )
 

@@ -22,7 +22,6 @@ from kernelabi.findings import Finding, suggestion
 from kernelabi.nvidia import effects
 from kernelabi.project.files import is_binary, is_ptx, is_python
 from kernelabi.project.headers import HEADERS
-from kernelabi.project.levels import Levels
 from kernelabi.tools.analysis import amd_lints, binaries, portability, ptxas_lints
 from kernelabi.tools.analysis.model import AnalysisRequest, FileAnalysis
 from kernelabi.tools.lockfile import document, interface
@@ -78,15 +77,15 @@ def of_file(request: AnalysisRequest) -> FileAnalysis:
             found += levels.finding("platform-size", hazard.message, locate(*hazard[:2]))
         if code.format == "ptx":
             found += ptxas_lints.find(code.text, levels, locate, _is_whole_program(source))
-        else:
-            found += _of_hip(request, levels, locate)
+    if code.format == "hsaco":
+        found += _of_hip(request, locate)
     return _analysis(described, found, answers)
 
 
-def _of_hip(request: AnalysisRequest, levels: Levels, locate: places.Locator) -> Iterator[Finding]:
+def _of_hip(request: AnalysisRequest, locate: places.Locator) -> Iterator[Finding]:
     build = cxx.build(request.source, request.kernels)
-    if _is_whole_program(request.source) or not build.undefined:
-        yield from amd_lints.find(build.runnable(), levels, locate)
+    if request.lints and (_is_whole_program(request.source) or not build.undefined):
+        yield from amd_lints.find(build.runnable(), request.lints, locate)
     for each in build.unmeasured:
         yield omission(each.kernel, each.explanation, (each.file, each.line))
 

@@ -75,7 +75,7 @@ def describe(project: Project, request: AnalysisRequest, asked: Sequence[Pair]) 
     try:
         if code.format == "hsaco" and not is_python(source):
             build = cxx.build(source, request.kernels)
-            warnings = [f"`{each.kernel}`: {each.explanation}." for each in build.unmeasured]
+            warnings = [f"{each.explanation}." for each in build.unmeasured]
             build.runnable()
         code = dataclasses.replace(code, target=Target.named(arch))
         used = costs.of_artifact(code, file) if tables.signatures else {}

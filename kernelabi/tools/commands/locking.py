@@ -191,8 +191,9 @@ def _drop_functions_beside_sources(old: _Side, new: _Side) -> Iterator[Finding]:
 
 
 def _unknowns(analyses: Analyses) -> list[Finding]:
-    """Collects the warnings about what binaries do not describe."""
-    return [each for source, found in analyses if is_binary(source) for each in found.findings]
+    """Collects the warnings about what binaries do not describe, and what hiprtc left out."""
+    every = ((source, each) for source, found in analyses for each in found.findings)
+    return [each for source, each in every if is_binary(source) or each.rule == "not-compared"]
 
 
 def _problems(analyses: Analyses) -> list[Finding]:

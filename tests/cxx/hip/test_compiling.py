@@ -139,6 +139,29 @@ def test_what_a_kernel_may_need_is_never_left_out(tmp_path, text, message, needs
     assert (caught.value.file, caught.value.line) == (str(tmp_path / "k.hip"), text.count("\n") + 1)
 
 
+def test_installed_headers_give_number_formats_and_never_stop_host_code(tmp_path, needs_gxx):
+    headers = {
+        "hip/hip_runtime.h": "#error This is for hipcc.",
+        "hip/amd_detail/amd_hip_bf16.h": '#include "gone.h"\nstruct __hip_bfloat16 { short x; };',
+        "hipblas/hipblas.h": "int hipblasUse(hipTypeThatWeLack_t);",
+    }
+    for name, text in headers.items():
+        (tmp_path / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "include" / name).write_text(text)
+    names = "hip/hip_runtime.h", "hip/hip_bf16.h", "hipblas/hipblas.h"
+    source = saved(tmp_path, "".join(f"#include <{name}>\n" for name in names))
+    source = dataclasses.replace(source, include_dirs=(str(tmp_path / "include"),))
+    assert cxx.layout(source, "__hip_bfloat16").kind == "bfloat"
+
+
+def test_what_has_no_plain_bytes_is_undescribed():
+    text = """struct Shape { __device__ virtual float area() { return 0; } };
+    __global__ void k(char c, Shape shape, float (*callback)(int), int n) {}"""
+    kinds = [p.kind for p in signatures(cxx.build(cxx.Source(text, arch="gfx942")))["k"].parameters]
+    assert "virtual" in kinds[1].reason
+    assert [str(kind) for kind in kinds[2:]] == ["float (*)(int)", "int"]
+
+
 def test_code_that_needs_other_files_is_measured_but_not_loaded(tmp_path):
     text = (
         "__device__ int f(int); extern __device__ int v; __global__ void k(int* x) { *x = f(v); }"
