@@ -159,7 +159,7 @@ def test_what_has_no_plain_bytes_is_undescribed():
     __global__ void k(char c, Shape shape, float (*callback)(int), int n) {}"""
     kinds = [p.kind for p in signatures(cxx.build(cxx.Source(text, arch="gfx942")))["k"].parameters]
     assert "virtual" in kinds[1].reason
-    assert [str(kind) for kind in kinds[2:]] == ["float (*)(int)", "int"]
+    assert kinds[2].element.parameters == (kinds[3].layout,)
 
 
 def test_code_that_needs_other_files_is_measured_but_not_loaded(tmp_path):
