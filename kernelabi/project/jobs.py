@@ -27,6 +27,7 @@ from kernelabi.nvidia import nvcc, targets
 from kernelabi.project.headers import HEADERS
 from typelayout.model import Layout, RecordLayout
 
+_OF_THE_DEVICE_PASS = rf"{dependence.OF_AN_AMD_GPU}|\b__(?:HIP_DEVICE_COMPILE|AMDGCN|AMDGPU)__"
 _ADVICE = "Say which of the two builds it under `compiler`, or give a compile_commands.json"
 BY_ONE_COMPILER = f"NVRTC and nvcc lay it out differently, and it fits only one. {_ADVICE}"
 
@@ -113,12 +114,19 @@ def _measure_with_hiprtc(found: HostDeclarations, source: cxx.Source) -> None:
         answers = cxx.search(source, names)
     except Error as error:
         answers = dict.fromkeys(names, Missing(from_error(error).message.partition("\n")[0]))
-    for index, each in enumerate(found.types):
-        if isinstance(answer := answers[each.name], Missing):
-            reason = answer.message.removesuffix(".")
-            found.caveat = f"hiprtc did not measure it for {source.arch}: {reason}"
+    # g++ has none of these macros, so with them its layout could not even show a mismatch.
+    is_own = dependence.macros_that_matter(prepare(source), _OF_THE_DEVICE_PASS)
+    by_gcc, found.types = found.types, []
+    for each in by_gcc:
+        if not isinstance(answer := answers[each.name], Missing):
+            found.types.append(each._replace(layout=answer))
+            continue
+        reason = answer.message.removesuffix(".")
+        found.caveat = f"hiprtc did not measure it for {source.arch}: {reason}"
+        if is_own:
+            found.obstacles[pairing_key(each.name)] = found.caveat
         else:
-            found.types[index] = each._replace(layout=answer)
+            found.types.append(each)
 
 
 def _correct_for_the_device(found: HostDeclarations, job: Job) -> None:

@@ -226,6 +226,10 @@ class _Search:
 
         found.files.update(answer.files)
         found.obstacles |= answer.obstacles
+        if arch and source.vendor == "amd":  # Fitting CUDA's definition must not pass for this one.
+            found.caveats |= {
+                n: why for n, why in answer.obstacles.items() if n in job.wanted.types
+            }
         for name, function in answer.functions.items():
             found.functions[name][origin(name, function)] = function
         for types, more in ((answer.types, ()), (answer.types_by_nvcc, (BY_NVCC,))):

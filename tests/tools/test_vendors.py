@@ -127,6 +127,21 @@ def test_without_rocm_hip_is_never_counted_as_passed(folder, without_rocm, needs
     folder.run("check . --strict", 2)
 
 
+def test_without_rocm_a_layout_that_only_hiprtc_knows_is_not_guessed(
+    folder, without_rocm, needs_gxx
+):
+    folder["body.cuh"] = """
+        #if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDA_ARCH__)
+        struct Body { char kind; alignas(32) double4 place; };
+        #else
+        struct Body { char kind; float4 place; };
+        #endif
+    """
+    folder["host.py"] = MIRROR.format(32)
+    assert "1 host type" in folder.run("check . --strict")
+    assert "hiprtc did not measure it for gfx942" in folder.run(f"check . {BOTH}")
+
+
 def test_host_functions_of_a_hip_file_have_hips_types(folder, without_rocm, needs_gxx):
     folder["body.cpp"] = f"#include <hip/hip_runtime.h>\n{BODY}{HOST_CODE}"
     folder["caller.py"] = CALLER.format(15)
