@@ -6,10 +6,14 @@ TORCH ?= torch==2.13.0
 ROCM ?= .rocm
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu gpu-report test-torch test-rocm test-cuda12 test-python314 test-oldest-mypy test-installs test-lowest fuzz differential bench lint
+.PHONY: demo docs test test-gpu gpu-report test-torch test-rocm test-cuda12 test-python314 test-oldest-mypy test-installs test-lowest fuzz differential bench lint
 
-demo: $(VENV)/installed
+demo: $(VENV)/installed-demo
 	$(BIN)/python examples/particles.py
+
+docs: $(VENV)/installed-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+	@echo "Open build/docs/index.html"
 
 test: lint
 	$(BIN)/pytest -q -n auto
@@ -73,7 +77,11 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: pyproject.toml
+# Each set of packages has its own stamp, so that a smaller one never stands in for a larger.
+$(VENV)/installed: PACKAGES = .[$(EXTRAS)]
+$(VENV)/installed-demo: PACKAGES = .
+$(VENV)/installed-docs: PACKAGES = .[docs]
+$(VENV)/installed $(VENV)/installed-demo $(VENV)/installed-docs: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable "$(PACKAGES)"
 	touch $@

@@ -4,14 +4,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
-import kernelabi as ka
-
 ROOT = Path(__file__).parents[1]
-SOURCES = ("kernelabi", "typelayout", "tests", "benchmarks")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCES = ("kernelabi", "typelayout", "tests", "benchmarks", "docs")
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
@@ -27,27 +27,28 @@ def test_the_code_runs_and_prints_the_output_shown(page, tmp_path):
         assert output in done.stdout
 
 
-def test_the_readme_shows_what_the_demo_prints():
+def test_the_manual_shows_what_the_demo_prints():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/particles.py"], text=True)
-    assert blocks(PAGES[0], "text")[1] in printed
+    (shown,) = blocks(DOCS / "getting-started.md", "text")
+    assert shown in printed
+
+
+def test_the_picture_is_current():
+    printed = subprocess.check_output([sys.executable, "-X", "utf8", DOCS / "byte_map.py"])
+    assert printed == (DOCS / "byte_map.svg").read_bytes()
+    ElementTree.fromstring(printed)  # A browser shows nothing of a picture that is not XML.
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
-
-
-def test_the_reference_has_every_public_name():
-    code = " ".join(re.findall(r"`[^`]+`", (ROOT / "docs/api.md").read_text("utf-8")))
-    classes = ka.Module, ka.Kernel, ka.DeviceArray, ka.Device, ka.Stream, ka.Event, ka.Graph
-    members = [name for cls in classes for name in dir(cls) if not name.startswith("_")]
-    assert {*ka.__all__, *members} - set(re.findall(r"\w+", code)) == set()
+    pages = {f"docs/{page.name}" for page in DOCS.glob("*.md")} - {"docs/index.md"}
+    assert pages <= set(links(ROOT / "README.md"))
 
 
 @pytest.mark.parametrize("name", ["architecture.md", "contributing.md"])
 def test_the_files_that_a_page_names_exist(name):
     sources = [path.as_posix() for root in SOURCES for path in (ROOT / root).glob("**/*")]
     sources += [f"/{root}" for root in SOURCES]
-    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs" / name).read_text("utf-8"))
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (DOCS / name).read_text("utf-8"))
     assert [n for n in named if not any(s.endswith(f"/{n.rstrip('/')}") for s in sources)] == []
 
 

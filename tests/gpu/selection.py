@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[2]
 
 # These launch nothing, or bring their own driver.
 _NEEDS_NO_GPU = ("arrays", "devices/cuda", "dwarf", "fuzz", "nvidia", "ptx", "tools", "typelayout")
-_NEEDS_NO_GPU += ("typing", "gpu/rehearsal", "amd", "devices/hip")
+_NEEDS_NO_GPU += ("typing", "gpu/rehearsal", "amd", "devices/hip", "docs")
 # The others are about PTX, or about libraries for CUDA.
 _FOR_ANY_VENDOR = ("gpu", "runtime", "compiler", "lang", "stdlib")
 
