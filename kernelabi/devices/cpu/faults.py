@@ -27,6 +27,7 @@ _KINDS = {
     records.READ_ONLY: "read-only",
     records.DIVERGENT_BARRIER: "barrier",
     records.DEADLOCK: "barrier",
+    records.GRID_DEADLOCK: "barrier",
     records.BAD_BARRIER: "barrier",
     records.NOT_A_MEMBER: "barrier",
     records.PARTIAL_WARP: "barrier",
@@ -47,6 +48,9 @@ _MESSAGES = {
     records.DIVERGENT_BARRIER: "It waits at this barrier, and {other} at another, "
     "at {other_site}. All threads of a block must reach the same one.",
     records.DEADLOCK: "It waits here for threads that never come; {other} waits at {other_site}.",
+    records.GRID_DEADLOCK: "It waits for the whole grid, but block {other_block} has ended without "
+    "arriving.\n\nFix: let every thread reach each synchronisation of the grid. Guard the work "
+    "with `if`, and do not return early.",
     records.BAD_BARRIER: "Barriers are numbered 0 to 15, and count threads in multiples of 32.",
     records.NOT_A_MEMBER: "Its own lane is missing from the mask of this warp operation.",
     records.PARTIAL_WARP: "All 32 lanes of a warp must run this matrix instruction together, "
@@ -97,6 +101,7 @@ def describe(fault: Fault, context: FaultContext, assertions: Sequence[Assertion
         size=fault.size,
         address=fault.address % (1 << 64),
         other=other_thread(fault, launch.grid, launch.block),
+        other_block=_triple(fault.other_block, launch.grid),
         other_site=sites[fault.other_site],
         assertion=assertion and assertion.text,
         texture=mistakes.explain(fault),

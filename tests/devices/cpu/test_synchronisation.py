@@ -188,6 +188,40 @@ def test_cooperative_groups(run):
     np.testing.assert_array_equal(out.T, expected)
 
 
+GRID = """#include <cooperative_groups.h>
+__global__ void k(int* rounds, int first_leavers) {
+    auto grid = cooperative_groups::this_grid();
+    for (int round = 0; round < 3; round++) {
+        if (round == rounds[blockIdx.x] && threadIdx.x < first_leavers) return;
+        grid.sync();  // waits
+    }
+    auto token = grid.barrier_arrive();
+    if (blockIdx.x == 4) grid.barrier_wait(static_cast<decltype(token)&&>(token));
+}"""
+
+
+@pytest.fixture(scope="module")
+def leaves_early():
+    return kernels.cuda(GRID)
+
+
+@pytest.mark.parametrize("sanitize", [False, True])
+@pytest.mark.parametrize(("block", "round", "threads"), [(0, 0, 40), (5, 2, 40), (2, 1, 1)])
+def test_a_block_that_ends_before_the_grid_synchronises(
+    tier, leaves_early, block, round, threads, sanitize
+):
+    rounds = np.where(np.arange(6) == block, round, -1).astype(np.int32)
+    options = {"cooperative": True, "sanitize": sanitize}
+    fault = kernels.fault_of(leaves_early, 6, 40, rounds, threads, **options)
+    assert (fault.kind, fault.line) == ("barrier", kernels.line_of(GRID, "waits"))
+    assert f"block ({block}, 0, 0) has ended without arriving" in str(fault)
+
+
+@pytest.mark.parametrize("round", [1, -1], ids=["all together", "after arriving"])
+def test_blocks_may_end_once_none_will_wait_for_them(run, leaves_early, round):
+    run(leaves_early, 6, 40, np.full(6, round, np.int32), 40, cooperative=True)
+
+
 def test_the_atomics_barriers_and_copies_of_libcudacxx(run):
     kernel = kernels.cuda("""
         #include <cooperative_groups.h>

@@ -73,6 +73,23 @@ def test_any_other_launch_is_refused_also_for_saved_code(tmp_path):
                 launch()
 
 
+@ka.kernel
+def returns_early(n: int) -> None:
+    if ka.global_id() >= n:
+        return
+    ka.grid_sync()
+
+
+@pytest.mark.cpu_only
+def test_a_block_that_returns_early_is_a_fault():
+    config = ka.LaunchConfig(4, 32, cooperative=True)
+    returns_early.launch(config, 100)
+    ka.synchronize()
+    with pytest.raises(ka.DeviceFault, match=r"block \(3, 0, 0\) has ended without arriving"):
+        returns_early.launch(config, 96)
+        ka.synchronize()
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("length", [100, 96, 40])
 def test_a_fault_leaves_no_block_waiting(length):

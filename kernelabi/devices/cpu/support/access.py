@@ -6,6 +6,7 @@ last touched. Optimised kernels test those bounds inline, and call `transfer` on
 
 from __future__ import annotations
 
+from kernelabi.devices.cpu.support.barriers import use_grid_barrier
 from kernelabi.devices.cpu.support.records import (
     IN_GLOBAL,
     IN_LOCAL,
@@ -134,6 +135,8 @@ def _check(
         cause = MISALIGNED
     elif mode & STORES and not region.writable:
         cause = READ_ONLY
+    elif grid.workspace and region.low == grid.workspace:  # Never cached, so each use comes here.
+        return use_grid_barrier(block, site, thread, mode & STORES)
     else:
         # Unsanitized stores are not tracked, so the whole region then counts as written.
         if mode & STORES and not grid.sanitizer:

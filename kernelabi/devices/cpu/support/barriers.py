@@ -25,6 +25,7 @@ from kernelabi.devices.cpu.support.records import (
     FIBER_MEMBERS,
     FIBER_REGISTERS,
     FIBER_VALUES,
+    GRID_DEADLOCK,
     LANES,
     MEETING,
     ORDERS_MEMORY,
@@ -35,7 +36,7 @@ from kernelabi.devices.cpu.support.records import (
     Fiber,
     Grid,
 )
-from kernelabi.devices.cpu.support.requests import fail_lanes
+from kernelabi.devices.cpu.support.requests import fail, fail_lanes
 from kernelabi.native.language import (
     U32,
     Words,
@@ -301,3 +302,21 @@ def _fail_with(block: Block, cause: int, fiber: Fiber, other: Fiber) -> int:
     fault.other_block = block.index
     fault.other_thread = other.warp.first_thread + trailing_zeros(other.mask)
     return fail_lanes(block, fiber.warp, fiber.site, fiber.mask, cause)
+
+
+def use_grid_barrier(block: Block, site: int, thread: int, stores: int) -> int:
+    """Count a block's arrival. Fault if it polls for one that ended without arriving as often."""
+    ended = block.grid.ended
+    if stores:
+        block.grid_arrivals += 1
+    elif ended and block.grid_arrivals >= ended >> 32:
+        block.worker.fault.other_block = ended & 0xFFFFFFFF
+        return fail(block, GRID_DEADLOCK, site, thread)
+    return 0
+
+
+def leave_grid(block: Block) -> None:
+    """Note that a block of a cooperative launch has ended, and will never arrive again."""
+    ended = block.grid_arrivals + 1 << 32 | block.index
+    if not 0 < block.grid.ended < ended:
+        block.grid.ended = ended

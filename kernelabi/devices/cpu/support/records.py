@@ -33,6 +33,7 @@ ALIGNED, ORDERS_MEMORY, PLAIN = 1, 2, 4  # a plain barrier is `__syncthreads()`
     READ_ONLY,
     DIVERGENT_BARRIER,
     DEADLOCK,
+    GRID_DEADLOCK,
     BAD_BARRIER,
     NOT_A_MEMBER,
     PARTIAL_WARP,
@@ -49,7 +50,7 @@ ALIGNED, ORDERS_MEMORY, PLAIN = 1, 2, 4  # a plain barrier is `__syncthreads()`
     EARLY_ACCESS,
     ALIASING,
     LOCAL_OVERRUN,
-) = range(1, 22)
+) = range(1, 23)
 
 # Worker.request: what native code asks of Python.
 HEARTBEAT, PRINTF, MALLOC, FREE, ASSERT, FINDING = range(6)
@@ -102,6 +103,7 @@ class Grid(WordStruct):
     block_z: int
     dynamic_shared_bytes: int
     workspace: int  # the address of the grid's barrier, in a cooperative launch
+    ended: int  # 0, or of a block that has ended: (1 + its `grid_arrivals`) << 32 | its index
     regions: int
     region_count: int
     shared_regions: int  # as offsets into a block's window
@@ -171,6 +173,7 @@ class Block(WordStruct):
     suspended_end: int
     suspended_sites: int  # the union of their site << 32 | ~site; -1 if warps may be split
     arrived: Words  # for each barrier, the warps that have arrived without waiting
+    grid_arrivals: int  # how often it has arrived at the grid's barrier
     state: int  # the address of the sanitizer's
 
 

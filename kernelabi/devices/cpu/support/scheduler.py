@@ -7,7 +7,7 @@ worker then takes on another; that is also all that a cooperative launch needs.
 
 from __future__ import annotations
 
-from kernelabi.devices.cpu.support.barriers import copy_fiber, wake_fibers
+from kernelabi.devices.cpu.support.barriers import copy_fiber, leave_grid, wake_fibers
 from kernelabi.devices.cpu.support.records import (
     ALL_LANES,
     BARRIERS,
@@ -93,6 +93,8 @@ def _run_blocks(worker: Worker) -> None:
             following = block.next
             progress |= _advance(block)
             if block.fibers_end == block.fibers:
+                if worker.grid.workspace and not worker.halted:
+                    leave_grid(block)
                 resident -= block.threads
                 block.next = worker.spares
                 worker.spares = block
@@ -194,6 +196,7 @@ def _begin(block: Block, index: int) -> None:
     grid = block.grid
     block.all_ready = 1
     block.index = index
+    block.grid_arrivals = 0
     if index < grid.grid_x:
         block.x = index
         block.y = block.z = 0

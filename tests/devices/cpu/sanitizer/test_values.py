@@ -63,6 +63,21 @@ def test_a_shuffle_from_an_absent_lane_matters_only_if_it_is_used(tier):
     assert out.tolist() == [*range(1, 20), 0]
 
 
+@pytest.mark.parametrize("type", ["int", "float", "double"])
+def test_a_selection_of_computed_values_passes_on_only_the_one_that_it_picks(tier, type):
+    kernel = kernels.cuda(f"""__global__ void k(double* out, int adders) {{
+        if (threadIdx.x >= 20) return;
+        {type} own = threadIdx.x, sum = own * __shfl_down_sync(0xFFFFF, own, 1);
+        out[threadIdx.x] = threadIdx.x < adders ? sum : own;
+    }}""")
+    assert "selp" in kernel.ptx
+    out = np.zeros(20)
+    kernels.on_cpu(kernel, 1, 32, out, 19, sanitize=True)
+    assert out.tolist() == [*(t * (t + 1) for t in range(19)), 19]
+    fault = kernels.fault_of(kernel, 1, 32, out, 20, sanitize=True)
+    assert (fault.kind, fault.thread) == ("uninitialized", (19, 0, 0))
+
+
 LOCAL = """__global__ void k(int* out, int written, int read) {
     int first[8], second[8];
     for (int i = 0; i < written; i++) second[i] = first[i] = i;
