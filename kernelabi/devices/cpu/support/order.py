@@ -38,9 +38,11 @@ from kernelabi.devices.cpu.support.watched import (
     Release,
     Sanitizer,
 )
-from kernelabi.native.language import U32, Words, address_of, trailing_zeros
+from kernelabi.native.language import U32, Words, address_of, stack_pointer, trailing_zeros
 
-_MOST_STEPS = 1 << 16  # of one search through releases, after which order is assumed
+# A search through releases assumes order once it exceeds either of these.
+_MOST_STEPS = 1 << 16
+_MOST_STACK_BYTES = 256 << 10  # It recurses, on a thread whose stack may be small.
 
 
 def order_block(block: Block) -> None:
@@ -232,6 +234,7 @@ def is_acquired(block: Block, thread: int, record: int) -> int:
     while oldest.earlier_in_block and oldest.earlier_in_block.time >= time:
         oldest = oldest.earlier_in_block
     sanitizer.oldest = oldest.serial
+    sanitizer.stack_limit = stack_pointer() - _MOST_STACK_BYTES
     own, shared = thread_state(block, thread).known, state_of(block).known
     # The release is nearly always one that was acquired directly, so those are searched first.
     for is_deep in range(2):
@@ -263,7 +266,7 @@ def _search(
     while node and node.visited != sanitizer.searches and node.serial >= sanitizer.oldest:
         node.visited = sanitizer.searches
         sanitizer.steps_left -= 1
-        if sanitizer.steps_left < 0:
+        if sanitizer.steps_left < 0 or stack_pointer() < sanitizer.stack_limit:
             return 1
         if is_near or not node.is_narrow:
             if node.release and _includes(sanitizer, node.release, newest, record, is_near):

@@ -182,6 +182,7 @@ class Sanitizer(WordStruct):
     oldest: int  # the current search needs no release with a lower serial
     searches: int
     steps_left: int  # in the current search
+    stack_limit: int
 
 
 ORIGIN_BYTES, RELEASE_BYTES, KNOWLEDGE_BYTES = (

@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -281,6 +283,25 @@ def test_restricted_pointers_may_overlap_until_one_reads_what_the_other_wrote():
     data = ka.zeros(9, ka.i32, device="cpu")
     kernels.on_cpu(kernel, 1, 1, data, data, 8, sanitize=True)
     assert kernels.fault_of(kernel, 1, 1, data[:8], data[1:], 8, sanitize=True).kind == "aliasing"
+
+
+def test_a_long_chain_of_releases_fits_a_small_stack():
+    kernel = kernels.cuda("""__global__ void k(volatile int* ready, int* data) {
+        int b = blockIdx.x;
+        if (b) while (!ready[b - 1]) {}
+        else data[0] = 7;
+        __threadfence();
+        if (b == gridDim.x - 1) data[1] = data[0];
+        ready[b] = 1;
+    }""")
+    ready, data = np.zeros(30_000, np.int32), np.zeros(2, np.int32)
+    kernels.on_cpu(kernel, 2, 1, ready.copy(), data.copy(), sanitize=True)
+    usual = threading.stack_size(512 << 10)
+    with ThreadPoolExecutor(1) as pool:
+        launch = pool.submit(kernels.on_cpu, kernel, len(ready), 1, ready, data, sanitize=True)
+        threading.stack_size(usual)
+    launch.result()
+    assert data.tolist() == [7, 7]
 
 
 def test_a_waiver_is_of_one_kind_in_one_kernel():
