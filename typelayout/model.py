@@ -318,10 +318,14 @@ def axes(layout: Layout) -> tuple[tuple[int, ...], Layout]:
     return tuple(shape), layout
 
 
+def is_anonymous(field: Field) -> bool:
+    return not field.name and isinstance(field.layout, RecordLayout)
+
+
 def members(layout: Layout, offset: int = 0) -> Iterator[Field]:
     """Yield the fields, with each anonymous struct or union replaced by its members."""
     for field in layout.fields:
-        if not field.name and isinstance(field.layout, RecordLayout):
+        if is_anonymous(field):
             yield from members(field.layout, offset + field.offset)
         else:
             yield Field(field.name, offset + field.offset, field.layout) if offset else field

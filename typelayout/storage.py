@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from typelayout.model import Array, BitField, Field, Layout, RecordLayout, Scalar, Struct, Union
+from typelayout.model import Array, BitField, Field, Layout, Scalar, Struct, Union
 
 
 class BitUnit(Struct):
@@ -108,7 +108,3 @@ def distinct(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
         used.add(unique)
         chosen.append(unique)
     return chosen[::-1]
-
-
-def is_anonymous(field: Field) -> bool:
-    return not field.name and isinstance(field.layout, RecordLayout)

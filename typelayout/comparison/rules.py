@@ -38,6 +38,7 @@ from typelayout.model import (
     RecordLayout,
     Scalar,
     Union,
+    is_anonymous,
     members,
 )
 from typelayout.reading import of
@@ -88,9 +89,8 @@ class _Comparison(Overlay):
     def __init__(self) -> None:
         super().__init__()
         self.omitted: list[str] = []
-        self._targets: list[tuple[Field, Field]] = []
+        self._targets: list[tuple[Field, Field]] = []  # It also keeps the caches' ids alive.
         self._followed: set[tuple[int, int]] = set()
-        self._rows: list[Array] = []  # These are kept alive, because the caches are keyed by id.
 
     def differences(self, host: Field, device: Field) -> list[Difference]:
         found = self._compare_types(host, device) or exchanges(host, device, self)[:MAX_DIFFERENCES]
@@ -151,7 +151,7 @@ class _Comparison(Overlay):
             fields = self._arms(host, device, arms, scope) if arms else []
         for field in fields:
             member = inside(device, field)
-            if not field.name and isinstance(field.layout, RecordLayout):
+            if is_anonymous(field):
                 yield from self._fields(host, member, scope)
             elif counterpart := self._same_named(
                 host, member, field.name, scope
@@ -298,10 +298,7 @@ class _Comparison(Overlay):
         self._followed.add(pair)
         theirs = flexible.fitted(theirs, ours)
         if isinstance(ours, Scalar) and isinstance(theirs, RecordLayout | Array) and ours.size > 1:
-            self._rows.append(
-                Array(ours, max(theirs.size // ours.size, 1))
-            )  # As `float*` for `float4*`.
-            ours = self._rows[-1]
+            ours = Array(ours, max(theirs.size // ours.size, 1))  # As `float*` for `float4*`.
         self._targets.append(
             (
                 Field(f"{_shortened(our_path)}->", 0, ours),

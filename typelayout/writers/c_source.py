@@ -25,6 +25,7 @@ from typelayout.model import (
     Scalar,
     Union,
     children,
+    is_anonymous,
     members,
     reachable,
     unwrapped,
@@ -69,16 +70,14 @@ class _SourceWriter:
         self.nodes = reachable(root)
         owners = [
             root,
-            *(f.layout for n in self.nodes for f in n.fields if not storage.is_anonymous(f)),
+            *(f.layout for n in self.nodes for f in n.fields if not is_anonymous(f)),
         ]
         owners += [c for n in self.nodes if not n.fields for c in children(n)]
         named = {id(n): n for n in owners if n is root or isinstance(n, RecordLayout | Enum)}
         self.declared = list(named.values())
         preferred = [_identifier(_own_name(node) or "Type") for node in reversed(self.declared)]
         self.names = dict(zip(reversed(named), storage.distinct(preferred), strict=True))
-        self.type_names = set(
-            self.names.values()
-        )  # In C++, a member of such a name hides the type.
+        self.type_names = set(self.names.values())  # In C++, a member so named hides the type.
 
     def text(self) -> str:
         by_id = {id(node): node for node in self.declared}
@@ -128,7 +127,7 @@ class _SourceWriter:
             if not is_union and _placed(field, end, is_packed) != start:
                 yield from _padding(end, start, names)
             end = max(end, stop)
-            if storage.is_anonymous(field):
+            if is_anonymous(field):
                 inner = self._record(field.layout, "", is_packed, names, base + field.offset)
                 yield from (f"    {line}" for line in inner)
             else:
@@ -204,7 +203,7 @@ def _needs_packing(record: Layout) -> bool:
             or record.size % align
         ):
             return True
-        if storage.is_anonymous(field) and _needs_packing(field.layout):
+        if is_anonymous(field) and _needs_packing(field.layout):
             return True
     return False
 

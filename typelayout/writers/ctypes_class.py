@@ -22,6 +22,7 @@ from typelayout.model import (
     RecordLayout,
     Scalar,
     Union,
+    is_anonymous,
     unwrapped,
 )
 from typelayout.printing import format_type
@@ -122,7 +123,7 @@ class _ClassWriter:
                 declared += _bits(layout, f"@{field.offset}")
                 continue
             declared.append((name, member))
-            if _has_bits(field) or storage.is_anonymous(field):
+            if _has_bits(field) or is_anonymous(field):
                 anonymous.append(name)
         if end < record.size:
             padding = record.size if is_union else record.size - end
@@ -165,10 +166,8 @@ def _bits(unit: storage.BitUnit, suffix: str = "") -> Iterator[Declaration]:
 def _scalar(scalar: Scalar) -> CType:
     if (halves := as_array(scalar)) and isinstance(halves.element, Scalar):
         return _scalar(halves.element) * 2
-    if (
-        scalar.kind,
-        scalar.size,
-    ) not in _SCALARS:  # A small float is an integer that states its layout.
+    if (scalar.kind, scalar.size) not in _SCALARS:
+        # A small float is an integer that states its layout.
         bits = _SCALARS["uint", scalar.size]
         return type(format_type(scalar), (bits,), {"__typelayout__": scalar})
     ctype = _SCALARS[scalar.kind, scalar.size]

@@ -21,6 +21,7 @@ from typelayout.model import (
     RecordLayout,
     Scalar,
     axes,
+    is_anonymous,
 )
 from typelayout.printing import format_type
 from typelayout.readers.from_numpy import ML_DTYPES, Dtype
@@ -103,7 +104,7 @@ def structured(
 
 def _flat_fields(record: Layout, offset: int) -> Iterator[Field]:
     for field in storage.with_bit_units(record):
-        if storage.is_anonymous(field) and not isinstance(field.layout, storage.BitUnit):
+        if is_anonymous(field) and not isinstance(field.layout, storage.BitUnit):
             yield from _flat_fields(field.layout, offset + field.offset)
         else:
             yield Field(field.name, offset + field.offset, field.layout)

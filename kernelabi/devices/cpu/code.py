@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -79,6 +82,11 @@ Operand = (
 )
 
 
+def items_of(operand: Operand) -> tuple[Operand, ...]:
+    """The items in braces, or else the operand alone."""
+    return operand.items if isinstance(operand, VectorOperand) else (operand,)
+
+
 class Notes(NamedTuple):
     """What the sanitizer's passes have found out about an operation."""
 
@@ -112,13 +120,7 @@ class Op:
     def leaves(self) -> Iterator[Operand]:
         """The inputs, with vectors and addresses taken apart."""
         for operand in self.inputs:
-            match operand:
-                case VectorOperand(items):
-                    yield from items
-                case MemoryOperand(base):
-                    yield base
-                case _:
-                    yield operand
+            yield from (operand.base,) if isinstance(operand, MemoryOperand) else items_of(operand)
 
     def reads(self) -> Iterator[Register]:
         """A guarded operation also reads its results, which some lanes keep."""
@@ -166,12 +168,25 @@ def function_addresses(module: Module) -> dict[str, int]:
     return found | {alias: found[name] for alias, name in module.aliases.items() if name in found}
 
 
+def readers_of(ops: Iterable[Op]) -> defaultdict[int, list[Op]]:
+    """For each register's number, the operations that read it."""
+    readers: defaultdict[int, list[Op]] = defaultdict(list)
+    for op in ops:
+        for register in op.reads():
+            readers[register.number].append(op)
+    return readers
+
+
 def bit_set(registers: Iterable[Register]) -> int:
     """Sets of registers, and of blocks, are the bits of an integer."""
     found = 0
     for register in registers:
         found |= 1 << register.number
     return found
+
+
+def union(sets: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, sets, 0)
 
 
 def members(bits: int) -> Iterator[int]:

@@ -5,11 +5,8 @@ Its code begins with a switch, which either starts it or resumes a suspended fib
 
 from __future__ import annotations
 
-import functools
-import operator
-
 from kernelabi.devices.cpu import instructions
-from kernelabi.devices.cpu.code import Op, Untranslatable, bit_set, members
+from kernelabi.devices.cpu.code import Op, Untranslatable, bit_set, members, union
 from kernelabi.devices.cpu.emission import flow
 from kernelabi.devices.cpu.emission.analysis import AnalysedFunction
 from kernelabi.devices.cpu.emission.context import (
@@ -89,7 +86,7 @@ def _may_be_undefined(analysed: AnalysedFunction) -> int:
         bit_set(result for op in block.ops for result in op.results) & spared
         for block, spared in zip(analysed.blocks, analysed.divergence.spared, strict=True)
     )
-    return functools.reduce(operator.or_, kept, analysed.live[0])
+    return analysed.live[0] | union(kept)
 
 
 def _emit_op(context: FunctionContext, op: Op) -> None:

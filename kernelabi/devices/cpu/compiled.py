@@ -76,7 +76,7 @@ def support_library() -> SupportLibrary:
     return SupportLibrary(*map(function, SupportLibrary._fields, (1, 1, 2, 6)))
 
 
-class CompiledKernel:
+class TranslatedKernel:
     def __init__(
         self, module: syntax.Module, module_key: str, name: str, variant: KernelVariant
     ) -> None:
@@ -87,8 +87,8 @@ class CompiledKernel:
         self.manifest = self._load(self.is_optimised)
         self._seconds_left = SECONDS_PER_OPERATION * self.manifest.operations
 
-    def as_variant(self, variant: KernelVariant) -> CompiledKernel:
-        return CompiledKernel(self._module, self._module_key, self.name, variant)
+    def as_variant(self, variant: KernelVariant) -> TranslatedKernel:
+        return TranslatedKernel(self._module, self._module_key, self.name, variant)
 
     def optimise(self) -> None:
         if not self.is_optimised:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from kernelabi.devices import protocol
 from kernelabi.devices.cpu import faults, printf, workers
-from kernelabi.devices.cpu.compiled import CompiledKernel, support_library
+from kernelabi.devices.cpu.compiled import TranslatedKernel, support_library
 from kernelabi.devices.cpu.memory import CpuMemory
 from kernelabi.devices.cpu.sanitizer.watcher import Watch
 from kernelabi.devices.cpu.support import records
@@ -66,7 +66,7 @@ class LaunchTemplate:
 class Execution:
     def __init__(
         self,
-        kernel: CompiledKernel,
+        kernel: TranslatedKernel,
         template: LaunchTemplate,
         memory: CpuMemory,
         launch: protocol.CheckedLaunch,

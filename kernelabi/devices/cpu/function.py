@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable
 
 from kernelabi.devices import protocol
-from kernelabi.devices.cpu.compiled import CompiledKernel
+from kernelabi.devices.cpu.compiled import TranslatedKernel
 from kernelabi.devices.cpu.execution import Execution, LaunchTemplate
 from kernelabi.devices.cpu.memory import CpuMemory
 from kernelabi.devices.cpu.sanitizer.watcher import Watcher
@@ -34,7 +34,7 @@ class CpuFunction:
     def __init__(
         self,
         entry: syntax.Function,
-        kernel: CompiledKernel,
+        kernel: TranslatedKernel,
         variable: Callable[[str], tuple[int, int]],
         memory: CpuMemory,
         queue: Queue,
@@ -88,7 +88,7 @@ class CpuFunction:
                 written = memory.allocations_at(x.address for x in launch.buffers if x.mutable)
                 queue.faults.note_work(used, written, launch.stream, launch.is_awaited)
 
-    def _choose(self, launch: protocol.CheckedLaunch) -> tuple[CompiledKernel, LaunchTemplate]:
+    def _choose(self, launch: protocol.CheckedLaunch) -> tuple[TranslatedKernel, LaunchTemplate]:
         """Code for the block's shape pays only for a kernel that is worth optimising."""
         is_large, (general, in_rows) = _threads(launch) >= LARGE_GRID, _VARIANTS[launch.sanitize]
         if not launch.block[0] % LANES and (is_large or self._compiled(general)[0].is_optimised):
@@ -97,7 +97,7 @@ class CpuFunction:
             self._compiled(general)[0].optimise()
         return self._compiled(general)
 
-    def _compiled(self, variant: KernelVariant) -> tuple[CompiledKernel, LaunchTemplate]:
+    def _compiled(self, variant: KernelVariant) -> tuple[TranslatedKernel, LaunchTemplate]:
         if variant not in self._variants:
             kernel = self._kernel.as_variant(variant)
             template = LaunchTemplate(self._memory, kernel.manifest, self._addresses)

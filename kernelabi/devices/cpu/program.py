@@ -34,13 +34,13 @@ class CpuProgram:
 
     def function(self, entry: str) -> protocol.Function:
         # These load LLVM.
-        from kernelabi.devices.cpu.compiled import CompiledKernel
+        from kernelabi.devices.cpu.compiled import TranslatedKernel
         from kernelabi.devices.cpu.function import CpuFunction
         from kernelabi.devices.cpu.translation import KernelVariant
 
         if entry not in self.module.entries:
             raise _not_found(entry)
-        kernel = CompiledKernel(self.module, self.key, entry, KernelVariant())
+        kernel = TranslatedKernel(self.module, self.key, entry, KernelVariant())
         source = self.module.entries[entry]
         return CpuFunction(source, kernel, self.variable, self.memory, self.queue)
 

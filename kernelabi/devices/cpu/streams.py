@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # it loads LLVM
 _BRANCH = 1 << 62  # no stream has a handle as large
 
 # It is given the stream that it runs on.
-Work = Callable[[protocol.Stream | None], None]
+_Task = Callable[[protocol.Stream | None], None]
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Queue:
     timeline: Timeline = field(default_factory=Timeline)
     sanitizer: Watcher | None = None  # there is none until the first sanitized launch
 
-    def submit(self, work: Work, stream: protocol.Stream | None) -> None:
+    def submit(self, work: _Task, stream: protocol.Stream | None) -> None:
         if isinstance(stream, CpuStream) and stream.capture:
             stream.capture.work.append((work, stream.handle))
         else:
@@ -41,7 +41,7 @@ class Queue:
 @dataclass
 class CpuGraph:
     queue: Queue
-    work: list[tuple[Work, int]] = field(default_factory=list)  # with the handle of its stream
+    work: list[tuple[_Task, int]] = field(default_factory=list)  # with the handle of its stream
     kept: list[object] = field(default_factory=list)  # the memory that its copies use
     streams: list[CpuStream] = field(default_factory=list)  # those that are capturing into it
 

@@ -22,6 +22,7 @@ from kernelabi.devices.cpu.code import (
     VariableAddress,
 )
 from kernelabi.devices.cpu.emission import vectors, watching
+from kernelabi.devices.cpu.emission.context import CACHE_LINE
 from kernelabi.devices.cpu.emission.instruction import InstructionContext
 from kernelabi.devices.cpu.support import records
 from kernelabi.devices.cpu.support.access import ADDRESSES_BYTES, CELLS_BYTES, MAX_ACCESS_BYTES
@@ -29,7 +30,6 @@ from kernelabi.devices.cpu.support.records import IN_GLOBAL, IN_LOCAL, IN_SHARED
 from kernelabi.native import ir
 from kernelabi.native.ir import I64, LANES, U32, IrType, IrValue
 
-_CACHE_LINE = 64
 _WARPS_AHEAD = 16
 _LOW, _HIGH = 0, 1  # These index the pair of bounds that each instruction has.
 
@@ -174,7 +174,7 @@ class MemoryAccess:
         """Prefetch what later warps will load, since the hardware sees that pattern too late."""
         code, length = self._code, LANES * self._size
         hints = [code.constant(number, U32) for number in (0, 3, 1)]  # read, all levels, data
-        for offset in range(0, length, _CACHE_LINE):
+        for offset in range(0, length, CACHE_LINE):
             ahead = code.pointer(start, _WARPS_AHEAD * length + offset)
             code.perform("llvm.prefetch.p0", [ahead, *hints])
 
@@ -238,9 +238,7 @@ class MemoryAccess:
         code.require(~wrong & (first >= low) & (first <= high - lanes * self._size), otherwise)
         if not self._mode & IN_SHARED:
             return code.pointer(first)
-        # An address in shared memory is an offset from the block's `window`.
-        window = self._context.field(self._context.block, records.Block, "window")
-        return code.pointer(window, first)
+        return code.pointer(self._context.window, first)  # A shared address is an offset.
 
     def _bound(self, end: int) -> IrValue:
         """Load this instruction's cached bound, from the table that follows the `Block`."""
@@ -256,5 +254,5 @@ def _address(inst: InstructionContext, operand: Operand, mode: int) -> IrValue:
     match operand.base:
         # A generic access that names a shared variable needs its host address.
         case VariableAddress(storage) if storage.space == "shared" and not mode & IN_SHARED:
-            return address + inst.context.field(inst.context.block, records.Block, "window")
+            return address + inst.context.window
     return address

@@ -9,12 +9,10 @@ fibers, each of them saves its own scalars.
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kernelabi.devices.cpu.code import Op, Operand, Register, members
+from kernelabi.devices.cpu.code import Op, Operand, Register, members, union
 from kernelabi.devices.cpu.emission.analysis import AnalysedFunction, MemoryMap
 from kernelabi.devices.cpu.support import records
 from kernelabi.native import ir
@@ -23,7 +21,8 @@ from kernelabi.native.ir import I64, LANES, U32, IrValue
 from kernelabi.native.language import WordStruct, offset_of
 from kernelabi.ptx.syntax import Instruction
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
+ROW_BYTES = 8 * LANES  # A row has room for any value of up to 64 bits in each lane.
 
 FAILED = "failed"  # the label at which a function returns -1: it faulted, or was stopped
 DONE = "done"  # the label at which it returns the mask of the lanes that go back to its caller
@@ -75,15 +74,14 @@ class FunctionContext:
         self._scratch: dict[str, IrValue] = {}
         self._slots: dict[int, IrValue] = {}
         self.registers = _registers(analysed)
-        outliving = functools.reduce(operator.or_, analysed.waits.live.values(), 0)
-        self.in_frame = set(members(outliving))
+        self.in_frame = set(members(union(analysed.waits.live.values())))
         if analysed.waits.splits_warps:
             self.in_frame &= analysed.divergence.varying
         sizes = {number: self._size(self.registers[number]) for number in sorted(self.in_frame)}
         for number in sorted(sizes, key=sizes.__getitem__, reverse=True):  # so each is aligned
             self._slots[number] = code.pointer(self.frame, output.frame_bytes)
             output.frame_bytes += sizes[number]
-        output.frame_bytes += -output.frame_bytes % _CACHE_LINE
+        output.frame_bytes += -output.frame_bytes % CACHE_LINE
 
     def field(self, record: IrValue, cls: type[WordStruct], name: str) -> IrValue:
         """Load a field that does not change while the kernel runs."""
@@ -106,6 +104,15 @@ class FunctionContext:
     @property
     def mask(self) -> IrValue:
         return self.code.load(self.mask_slot(self.current.index), U32)
+
+    @property
+    def window(self) -> IrValue:
+        """The host's address of the block's shared memory."""
+        return self.field(self.block, records.Block, "window")
+
+    @property
+    def worker(self) -> IrValue:
+        return self.field(self.block, records.Block, "worker")
 
     @property
     def frontier(self) -> int:

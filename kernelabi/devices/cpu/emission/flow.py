@@ -7,10 +7,7 @@ lane can be left behind, all of this folds to an ordinary branch.
 
 from __future__ import annotations
 
-import functools
-import operator
-
-from kernelabi.devices.cpu.code import BasicBlock, members
+from kernelabi.devices.cpu.code import BasicBlock, members, union
 from kernelabi.devices.cpu.emission.context import DONE, FunctionContext
 from kernelabi.native.ir import U32, IrValue
 
@@ -69,7 +66,7 @@ def _send(context: FunctionContext, moves: list[tuple[BasicBlock | None, IrValue
     for index, lanes in targets:
         slot = context.mask_slot(index)
         code.store(slot, lanes | code.load(slot, U32) if context.frontier >> index & 1 else lanes)
-    waiting = functools.reduce(operator.or_, (1 << index for index, _ in targets), context.frontier)
+    waiting = context.frontier | union(1 << index for index, _ in targets)
     if not waiting:
         return code.jump(DONE)
     first = next(members(waiting))

@@ -13,6 +13,7 @@ from kernelabi.devices.cpu.code import (
     Untranslatable,
     VariableAddress,
     VectorOperand,
+    items_of,
 )
 from kernelabi.devices.cpu.emission import special
 from kernelabi.devices.cpu.emission.context import FunctionContext
@@ -60,9 +61,7 @@ class InstructionContext:
 
     def vector(self, index: int, type: IrType) -> list[IrValue]:
         """The items of an input in braces."""
-        operand = self.op.inputs[index]
-        items = operand.items if isinstance(operand, VectorOperand) else (operand,)
-        return [self.value(item, type) for item in items]
+        return [self.value(item, type) for item in items_of(self.op.inputs[index])]
 
     def value(self, operand: Operand, type: IrType) -> IrValue:
         """A register that is wider than the type gives its low bits."""
@@ -125,9 +124,13 @@ class InstructionContext:
         context = self.context
         context.call_for_lanes(name, context.new_site(self.op), context.mask, *arguments)
 
+    def call_if_any(self, lanes: IrValue, name: str, *arguments: IrValue | int) -> None:
+        with self.code.unless(lanes.eq(0)):
+            self.context.call_for_lanes(name, self.context.new_site(self.op), lanes, *arguments)
+
     def tell_sanitizer(self, name: str, *arguments: IrValue | int) -> None:
         if self.context.output.is_sanitized:
             self.call_for_lanes(name, *arguments)
 
-    def fail(self, cause: int, lanes: IrValue) -> None:
-        self.context.call_for_lanes("fail_lanes", self.context.new_site(self.op), lanes, cause)
+    def fail(self, cause: int) -> None:
+        self.call_for_lanes("fail_lanes", cause)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from kernelabi.devices.cpu.emission.context import FunctionContext
+from kernelabi.devices.cpu.emission.context import ROW_BYTES, FunctionContext
 from kernelabi.native import ir
-from kernelabi.native.ir import LANES, IrType, IrValue
+from kernelabi.native.ir import IrType, IrValue
 
-_ROW_BYTES = 8 * LANES
 _MAX_ROWS = 24
 
 
@@ -27,7 +26,7 @@ def outlined(
     assert max(len(inputs), count) <= _MAX_ROWS
 
     def row(start: IrValue, index: int) -> IrValue:
-        return start.code.pointer(start, index * _ROW_BYTES)
+        return start.code.pointer(start, index * ROW_BYTES)
 
     if name not in context.output.module.functions:
         body = ir.IrFunction(context.output.module, name, "void", ["ptr"], attributes="noinline")
@@ -37,7 +36,7 @@ def outlined(
             body.store(row(rows, index), value)
         body.emit("ret void")
 
-    code, rows = context.code, context.scratch("outlined", _MAX_ROWS * _ROW_BYTES)
+    code, rows = context.code, context.scratch("outlined", _MAX_ROWS * ROW_BYTES)
     for index, value in enumerate(inputs):
         code.store(row(rows, index), value.spread())
     code.perform(name, [rows])

@@ -44,7 +44,7 @@ def _lane_bit(context: FunctionContext) -> IrValue:
 
 
 def _clock(context: FunctionContext) -> IrValue:
-    return context.native("now", _block("worker", context))
+    return context.native("now", context.worker)
 
 
 def _total_shared(context: FunctionContext) -> IrValue:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from kernelabi.devices.cpu.code import Operand, VectorOperand
 from kernelabi.devices.cpu.emission import vectors
 from kernelabi.devices.cpu.emission.access import SPACES, MemoryAccess
+from kernelabi.devices.cpu.emission.context import ROW_BYTES
 from kernelabi.devices.cpu.emission.instruction import InstructionContext
 from kernelabi.devices.cpu.instructions import formats
 from kernelabi.devices.cpu.instructions.memory import SCOPES, fence, mode_of
 from kernelabi.devices.cpu.instructions.table import BITS, FLOATS, INTEGERS, Effect, instruction
 from kernelabi.devices.cpu.support import records
 from kernelabi.native import ir
-from kernelabi.native.ir import LANES, IrType, IrValue
+from kernelabi.native.ir import IrType, IrValue
 
 _OPERATIONS: dict[str, Callable[..., IrValue]] = {
     "add": IrValue.__add__,
@@ -66,7 +67,7 @@ def update(
     results = []
     for index, operands in enumerate(elements):
         olds, *rows = (
-            inst.context.scratch(f"atomic {row}", 8 * LANES) for row in range(1 + len(operands))
+            inst.context.scratch(f"atomic {row}", ROW_BYTES) for row in range(1 + len(operands))
         )
         for row, operand in zip(rows, operands, strict=True):
             code.store(row, operand.spread())

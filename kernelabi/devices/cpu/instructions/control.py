@@ -35,12 +35,8 @@ def _count_iteration(inst: InstructionContext) -> IrValue:
     return left.ne(0)
 
 
-def _worker(context: FunctionContext) -> IrValue:
-    return context.field(context.block, records.Block, "worker")
-
-
 def _heartbeat(context: FunctionContext) -> None:
-    context.code.require(context.native("heartbeat", _worker(context)).eq(0), FAILED)
+    context.code.require(context.native("heartbeat", context.worker).eq(0), FAILED)
 
 
 @instruction("repeat", effect=Effect.ACTS)
@@ -63,13 +59,13 @@ def _poll(inst: InstructionContext) -> None:
 @instruction("call", effect=Effect.ACTS, varies=True)
 def _call(inst: InstructionContext) -> None:
     context, code, op = inst.context, inst.code, inst.op
-    worker, frames = _worker(context), context.output.placement.frames
+    worker, frames = context.worker, context.output.placement.frames
     offset = context.local_offset + callee_offset(frames[context.analysed.function.name])
     fits = code.stack_pointer() > context.field(worker, records.Worker, "stack_limit")
     if frames[op.callee]:
         fits &= offset + frames[op.callee] <= context.output.placement.local_bytes
     with code.unless(fits):
-        inst.fail(records.STACK_OVERFLOW, context.mask)
+        inst.fail(records.STACK_OVERFLOW)
 
     counter = code.pointer(worker, offset_of(records.Worker, "calls"))
     calls = code.load(counter, I64) + 1
@@ -98,12 +94,12 @@ def _return(inst: InstructionContext) -> None:
 
 @instruction("trap brkpt", effect=Effect.FAULTS)
 def _trap(inst: InstructionContext) -> None:
-    inst.fail(records.TRAP, inst.context.mask)
+    inst.fail(records.TRAP)
 
 
 @instruction("badtarget", effect=Effect.FAULTS)
 def _bad_target(inst: InstructionContext) -> None:
-    inst.fail(records.BAD_CALL, inst.context.mask)
+    inst.fail(records.BAD_CALL)
 
 
 @instruction("nanosleep", "u32")

@@ -128,15 +128,15 @@ def _narrow(number: IrValue, format: Format, rounding: str, flush: bool, finite:
     exponent += format.bias - source.bias
     dropped = (exponent.like(1) - exponent).max(0) + (source.fraction - format.fraction)
     dropped = dropped.min(source.fraction + 2)
-    symbols = raw.like(1) << dropped
+    last_place = raw.like(1) << dropped
 
     is_away = is_negative if rounding == "rm" else ~is_negative
     if rounding in ("rm", "rp"):
-        significand += ir.select(is_away, symbols - 1, 0)
+        significand += ir.select(is_away, last_place - 1, 0)
     elif rounding == "rn":
-        significand += (symbols >> 1) - 1 + (significand >> dropped & 1)
+        significand += (last_place >> 1) - 1 + (significand >> dropped & 1)
     elif rounding == "rna":
-        significand += symbols >> 1
+        significand += last_place >> 1
     bits = (exponent.max(1) - 1 << format.fraction) + (significand >> dropped)
 
     infinity = raw.like(format.largest + (not finite))

@@ -43,7 +43,7 @@ def fence(inst: InstructionContext, sides: int) -> None:
 def _move(inst: InstructionContext) -> None:
     source, count = inst.op.inputs[0], len(inst.op.results)
     if isinstance(source, VectorOperand) and count > 1:
-        return inst.result(*(inst.value(item, inst.type) for item in source.items))
+        return inst.result(*inst.vector(0, inst.type))
     value = inst.input(0)
     if count == 1:
         return inst.result(value)
@@ -85,16 +85,12 @@ def _is_parameter(inst: InstructionContext, size: int) -> bool:
 
 @instruction("st", ANY, f"{_ACCESS} release wb wt", Effect.ACTS)
 def _store(inst: InstructionContext) -> None:
-    address, source = inst.op.inputs[:2]
-    items = source.items if isinstance(source, VectorOperand) else (source,)
-    values = [inst.value(item, inst.type) for item in items]
+    address, values = inst.op.inputs[0], inst.vector(1, inst.type)
     if inst.type == _WIDE:
         values = [values[0].to(U64), (values[0] >> 64).to(U64)]
     if inst.has("release"):
         fence(inst, records.STORES)
-    shadows, last = [], inst.op.inputs[-1]
-    if inst.op.notes.has_shadows and isinstance(last, VectorOperand):
-        shadows = [inst.value(item, ir.unsigned(inst.type.bits)) for item in last.items]
+    shadows = inst.vector(-1, ir.unsigned(inst.type.bits)) if inst.op.notes.has_shadows else []
     MemoryAccess(inst, address, values[0].type, len(values), mode_of(inst)).store(values, shadows)
 
 
@@ -153,22 +149,20 @@ def _cache_policy(inst: InstructionContext) -> None:
     inst.result(inst.code.constant(0, U64))
 
 
-def _window(inst: InstructionContext) -> IrValue:
-    return inst.context.field(inst.context.block, records.Block, "window").view(U64)
-
-
 @instruction("cvta", "u32 u64", f"to {_ANY_SPACE}")
 def _convert_address(inst: InstructionContext) -> None:
     address = inst.input(0).to(U64)
     if mode_of(inst) & records.IN_SHARED:
-        address = address - _window(inst) if inst.has("to") else address + _window(inst)
+        window = inst.context.window.view(U64)
+        address = address - window if inst.has("to") else address + window
     inst.result(address)
 
 
 @instruction("isspacep", "", "global const param local shared shared::cta", varies=True)
 def _is_in_space(inst: InstructionContext) -> None:
     context, address = inst.context, inst.input(0, U64)
-    shared = address - _window(inst) < context.field(context.grid, records.Grid, "window_bytes")
+    window_bytes = context.field(context.grid, records.Grid, "window_bytes")
+    shared = address - context.window.view(U64) < window_bytes
     local = address - special.local_base(context) < context.output.placement.local_bytes
     placement, constant = context.output.placement, inst.code.constant(0, ir.BOOL)
     for storage in placement.offsets:

@@ -51,11 +51,8 @@ def _any(inst: InstructionContext) -> None:
 @instruction("undefined.use", effect=Effect.ACTS)
 def _use(inst: InstructionContext) -> None:
     """The first input says what the value decides, and the others are its shadows."""
-    context = inst.context
-    lanes = _is_any_undefined(inst, 1).ballot() & context.mask
-    with inst.code.unless(lanes.eq(0)):
-        site = context.new_site(inst.op)
-        context.call_for_lanes("use_undefined", site, lanes, inst.input(0, I64))
+    lanes = _is_any_undefined(inst, 1).ballot() & inst.context.mask
+    inst.call_if_any(lanes, "use_undefined", inst.input(0, I64))
 
 
 @instruction("within", effect=Effect.ACTS)
@@ -65,5 +62,4 @@ def _within(inst: InstructionContext) -> None:
     assert isinstance(address, MemoryOperand)
     offset = inst.value(address.base, U64) + address.offset - inst.input(1, U64)
     lanes = (offset > inst.input(2, U64)).ballot() & inst.context.mask
-    with inst.code.unless(lanes.eq(0)):
-        inst.fail(records.LOCAL_OVERRUN, lanes)
+    inst.call_if_any(lanes, "fail_lanes", records.LOCAL_OVERRUN)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kernelabi.devices.cpu.emission import vectors
+from kernelabi.devices.cpu.emission.context import ROW_BYTES
 from kernelabi.devices.cpu.emission.instruction import InstructionContext
 from kernelabi.devices.cpu.emission.suspension import suspend
 from kernelabi.devices.cpu.instructions.table import Effect, instruction
@@ -31,13 +32,12 @@ def _meet(inst: InstructionContext, value: IrValue, style: int = 0) -> _Meeting:
         return _Meeting(value.spread(), context.mask, context.mask)
     mask, members = context.mask, inst.input(-1, U32)
     outsiders = (members >> code.lane_numbers(U32) & 1).eq(0).ballot() & mask
-    with code.unless(outsiders.eq(0)):
-        inst.fail(records.NOT_A_MEMBER, outsiders)
+    inst.call_if_any(outsiders, "fail_lanes", records.NOT_A_MEMBER)
     if inst.op not in context.analysed.waits.live:
         _order(inst, members, style)
         return _Meeting(value.spread(), members & mask, mask)
 
-    values, present = code.reserve(8 * LANES), code.reserve(4)
+    values, present = code.reserve(ROW_BYTES), code.reserve(4)
     absent, met = code.label(), code.label()
     launched = context.field(context.warp, records.Warp, "lanes").to(U32)
     code.require(((members & launched & ~mask).ne(0).ballot() & mask).eq(0), absent)
@@ -69,7 +69,7 @@ def require_whole_warp(inst: InstructionContext) -> None:
     elif inst.op not in context.analysed.waits.joins:
         return
     with code.unless(context.mask.eq(records.ALL_LANES)):
-        inst.fail(records.PARTIAL_WARP, context.mask)
+        inst.fail(records.PARTIAL_WARP)
 
 
 def _order(inst: InstructionContext, members: IrValue, style: int) -> None:
@@ -117,9 +117,7 @@ def _shuffle(inst: InstructionContext) -> None:
     if inst.op.notes.has_shadows:  # then the values are shadows
         is_absent = (members >> source.view(U32) & 1).eq(0)
         shuffled = ir.select(is_absent, -1, shuffled)
-        lanes = is_absent.ballot() & inst.context.mask
-        with code.unless(lanes.eq(0)):
-            inst.context.call_for_lanes("note_absent_source", inst.context.new_site(inst.op), lanes)
+        inst.call_if_any(is_absent.ballot() & inst.context.mask, "note_absent_source")
     inst.result(shuffled, is_valid)
 
 
@@ -140,7 +138,7 @@ def _vote(inst: InstructionContext) -> None:
 def _for_each_lane(
     inst: InstructionContext, type: ir.IrType, compute: Callable[[IrValue], IrValue]
 ) -> IrValue:
-    code, row = inst.code, inst.context.scratch("lane results", 8 * LANES)
+    code, row = inst.code, inst.context.scratch("lane results", ROW_BYTES)
     with vectors.each_lane(inst.context.mask) as lane:
         code.store(code.pointer(row, lane * (type.bits // 8)), compute(lane))
     return code.load(row, type, varying=True)

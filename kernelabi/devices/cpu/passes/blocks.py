@@ -111,7 +111,7 @@ def _order(start: BasicBlock, region: set[BasicBlock], depth: int) -> list[Basic
     def inside(block: BasicBlock) -> list[BasicBlock]:
         return [each for each in block.successors() if each in region]
 
-    groups = components([start], inside)
+    groups = components(start, inside)
     group_of = {block: number for number, group in enumerate(groups) for block in group}
     onward = [
         {group_of[each] for block in group for each in inside(block)} - {number}

@@ -52,7 +52,7 @@ def link_calls(module: syntax.Module, entry: str, lower: Lower) -> CallGraph:
                 _check_shape(op, functions[op.callee])
                 yield op.callee
 
-    groups = components([entry], callees)
+    groups = components(entry, callees)
     recursive = {name for g in groups for name in g if len(g) > 1 or name in callees(name)}
     waiting: set[str] = set()
     for name, *_ in groups:
@@ -61,7 +61,7 @@ def link_calls(module: syntax.Module, entry: str, lower: Lower) -> CallGraph:
         if any(op.callee in waiting or _may_wait(op, returns) for op in ops):
             waiting.add(name)
     _inline(module, functions[entry], waiting, instance)
-    remaining = [functions[name] for group in components([entry], callees) for name in group]
+    remaining = [functions[name] for group in components(entry, callees) for name in group]
     return CallGraph(remaining[::-1], bool(recursive))
 
 

@@ -10,24 +10,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import defaultdict
 from collections.abc import Iterable
 
 from kernelabi.devices.cpu import instructions
-from kernelabi.devices.cpu.code import BasicBlock, Op, Register, bit_set, members
+from kernelabi.devices.cpu.code import BasicBlock, Register, bit_set, members, readers_of, union
 from kernelabi.devices.cpu.emission.analysis import Divergence
 
 
 def find_divergence(
     blocks: list[BasicBlock], live: list[int], given: Iterable[Register]
 ) -> Divergence:
-    readers: defaultdict[int, list[Op]] = defaultdict(list)
+    ops = [op for block in blocks for op in block.ops]
+    readers = readers_of(ops)
     fresh = [register.number for register in given]
-    for op in (op for block in blocks for op in block.ops):
-        for register in op.reads():
-            readers[register.number].append(op)
-        if instructions.always_varies(op):
-            fresh += [result.number for result in op.results]
+    fresh += [each.number for op in ops if instructions.always_varies(op) for each in op.results]
     written = [bit_set(result for op in block.ops for result in op.results) for block in blocks]
     varying: set[int] = set()
 
@@ -50,14 +46,10 @@ def find_divergence(
                 fresh += [result.number for op in readers[number] for result in op.results]
         frontiers = _frontiers(blocks, varying)
         spared = [live_in(frontier, 0) for frontier in frontiers]
-        blended = _union(map(operator.and_, written, spared))
+        blended = union(map(operator.and_, written, spared))
         fresh = [number for number in members(blended) if number not in varying]
         if not fresh:
             return Divergence(varying, frontiers, spared)
-
-
-def _union(sets: Iterable[int]) -> int:
-    return functools.reduce(operator.or_, sets, 0)
 
 
 def _frontiers(blocks: list[BasicBlock], varying: set[int]) -> list[int]:
@@ -75,7 +67,7 @@ def _frontiers(blocks: list[BasicBlock], varying: set[int]) -> list[int]:
             frontier = frontiers[block.index]
             targets = [1 << successor.index for successor in block.successors()]
             if block.condition and block.condition.number in varying:
-                targets = [_union(targets)]
+                targets = [union(targets)]
             # The empty target is for a block that had no lanes, or whose lanes end or suspend.
             for target in (0, *targets):
                 go_to_first(frontier | target)

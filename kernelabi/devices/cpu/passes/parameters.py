@@ -21,6 +21,7 @@ from kernelabi.devices.cpu.code import (
     VariableAddress,
     VariableInstance,
     VectorOperand,
+    items_of,
 )
 from kernelabi.devices.cpu.passes.names import ModuleSymbols, Resolved
 from kernelabi.ptx.syntax import TYPE_SIZES, Float, Integer, Variable
@@ -55,8 +56,7 @@ def split_parameters(symbols: ModuleSymbols, resolved: Resolved) -> FlatFunction
 
 
 def _registers(operand: Operand) -> list[Register]:
-    items = operand.items if isinstance(operand, VectorOperand) else (operand,)
-    return [item for item in items if isinstance(item, Register)]
+    return [item for item in items_of(operand) if isinstance(item, Register)]
 
 
 def _pieces(operands: Sequence[Operand]) -> Iterator[Operand]:

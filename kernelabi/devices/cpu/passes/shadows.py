@@ -22,6 +22,8 @@ from kernelabi.devices.cpu.code import (
     Register,
     VariableAddress,
     VectorOperand,
+    items_of,
+    readers_of,
 )
 from kernelabi.devices.cpu.emission.instruction import TYPES
 from kernelabi.devices.cpu.instructions.table import Effect
@@ -72,9 +74,8 @@ def _is_matrix(op: Op) -> bool:
 
 
 def _is_bitwise(op: Op) -> bool:
-    types = [TYPES[name] for name in op.modifiers if name in TYPES]
     if op.opcode in ("mov", "selp"):
-        return types[0].bits <= 64
+        return _type_of(op) != "b128"
     is_plain = {"sat", "cc", "pack", "relu"}.isdisjoint(op.modifiers)
     is_integer = all(
         name[0] in "bsup" and "f" not in name and "x" not in name
@@ -89,11 +90,9 @@ class _Shadows:
         self, function: FlatFunction, fresh: Callable[[int], Register], results: dict[str, int]
     ) -> None:
         self._fresh, self._result_counts = fresh, results
-        self._readers: defaultdict[int, list[Op]] = defaultdict(list)
+        self._readers = readers_of(function.ops())
         self._writers: defaultdict[int, list[Op]] = defaultdict(list)
         for op in function.ops():
-            for register in op.reads():
-                self._readers[register.number].append(op)
             for register in op.results:
                 self._writers[register.number].append(op)
         self._returned = {each.number for each in function.results}
@@ -123,9 +122,7 @@ class _Shadows:
         return self._shadows[register.number]
 
     def _of(self, operands: Iterable[Operand | None]) -> list[Register]:
-        leaves = (
-            each for o in operands for each in (o.items if isinstance(o, VectorOperand) else [o])
-        )
+        leaves = (each for operand in operands if operand is not None for each in items_of(operand))
         numbers = (each.number for each in leaves if isinstance(each, Register))
         return [self._shadows[number] for number in numbers if number in self._shadows]
 
@@ -183,8 +180,7 @@ class _Shadows:
     def _store(self, op: Op, before: list[Op]) -> Op:
         if len(op.inputs) < 2 or not self._of(op.inputs[1:2]) or _type_of(op) == "b128":
             return op
-        source, bits = op.inputs[1], TYPES[_type_of(op)].bits
-        items = source.items if isinstance(source, VectorOperand) else (source,)
+        items, bits = items_of(op.inputs[1]), TYPES[_type_of(op)].bits
         computed = _byte_mask([self._is_computed(item, bits) for item in items], bits // 8)
         shadows = self._bits(op, VectorOperand(items), before)
         notes = op.notes._replace(has_shadows=True, bytes=computed)

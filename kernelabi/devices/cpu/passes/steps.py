@@ -11,7 +11,7 @@ needs a base whose low bits are zero, and have room for all the steps.
 from __future__ import annotations
 
 import dataclasses
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from typing import NamedTuple
 
 from kernelabi.devices.cpu.code import (
@@ -22,6 +22,7 @@ from kernelabi.devices.cpu.code import (
     Register,
     Special,
     VectorOperand,
+    readers_of,
 )
 from kernelabi.native.ir import LANES
 from kernelabi.ptx.syntax import Integer
@@ -76,10 +77,7 @@ def keep_bases(function: FlatFunction) -> None:
 def _analyse(function: FlatFunction) -> dict[int, _Linear]:
     """What holds for each register after every operation that writes it."""
     pending = OrderedDict.fromkeys(function.ops())
-    readers: defaultdict[int, list[Op]] = defaultdict(list)
-    for op in pending:
-        for register in op.reads():
-            readers[register.number].append(op)
+    readers = readers_of(pending)
     written = {result.number for op in pending for result in op.results}
     given = {each.number for each in (*function.parameters, *function.results)}
     known = dict.fromkeys(readers.keys() - written | given, _ANY)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from kernelabi.devices import protocol
 from kernelabi.devices.cpu import faults
-from kernelabi.devices.cpu.compiled import CompiledKernel, support_library
+from kernelabi.devices.cpu.compiled import TranslatedKernel, support_library
 from kernelabi.devices.cpu.memory import CpuMemory
 from kernelabi.devices.cpu.sanitizer import wording
 from kernelabi.devices.cpu.sanitizer.timeline import CopiedRange, Launched, Timeline, Work
@@ -55,7 +55,10 @@ class Watcher:
 
     @contextlib.contextmanager
     def watching(
-        self, kernel: CompiledKernel, launch: protocol.CheckedLaunch, stream: protocol.Stream | None
+        self,
+        kernel: TranslatedKernel,
+        launch: protocol.CheckedLaunch,
+        stream: protocol.Stream | None,
     ) -> Iterator[Watch]:
         sites, site_parameters = kernel.manifest.sites, kernel.manifest.site_parameters
         name = faults.source_name(kernel.name)

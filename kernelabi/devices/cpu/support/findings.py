@@ -6,7 +6,7 @@ with fewer checks, and Python reports that at its end.
 
 from __future__ import annotations
 
-from kernelabi.devices.cpu.support.records import FINDING, Block
+from kernelabi.devices.cpu.support.records import FINDING, LANES, Block
 from kernelabi.devices.cpu.support.requests import ask
 from kernelabi.devices.cpu.support.watched import (
     CHUNK_BITS,
@@ -18,7 +18,6 @@ from kernelabi.devices.cpu.support.watched import (
     ThreadState,
     WarpState,
 )
-from kernelabi.native.ir import LANES
 from kernelabi.native.language import WORD, Words, address_of, calloc, free, realloc
 
 # The table maps an address, or this bit with the index of a block, to its latest `Release`.

@@ -146,11 +146,8 @@ def _report(
     if is_reported(block, cause, access.site, key):
         return
     finding, time = sanitizer.finding, record >> TIME_SHIFT
-    finding.address, finding.size, finding.mode = (
-        access.region.low + offset,
-        access.size,
-        access.mode,
-    )
+    finding.address = access.region.low + offset
+    finding.size, finding.mode = access.size, access.mode
     stores |= record & (IS_STRONG | WAS_STORE) == WAS_STORE
     finding.other_site, finding.other_stores = record >> SITE_SHIFT & SITES, stores
     finding.other_thread, finding.other_time = record >> THREAD_SHIFT & THREADS, time

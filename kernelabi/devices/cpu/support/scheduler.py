@@ -174,9 +174,8 @@ def _admit(worker: Worker) -> int:
         batch = grid.batch
         worker.claimed = fetch_add(address_of(grid) + _NEXT_BLOCK, batch)
         worker.claim_end = worker.claimed + batch
-    if worker.claimed >= grid.grid_x * grid.grid_y * grid.grid_z or is_too_late(
-        grid, worker.claimed
-    ):
+    blocks = grid.grid_x * grid.grid_y * grid.grid_z
+    if worker.claimed >= blocks or is_too_late(grid, worker.claimed):
         return 0
     block = worker.spares if worker.spares else _new_block(worker)
     if block:

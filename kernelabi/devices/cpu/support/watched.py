@@ -150,10 +150,8 @@ class BlockState(WordStruct):
     site_regions: Words  # the region that each site last touched
     local_defined: U8
     latest_origin: BitsOrigin  # of any thread, for one that got its undefined bits from another
-    stored_origin: (
-        BitsOrigin  # of the undefined bits that were last stored, at the site `stored_at`
-    )
-    stored_at: int
+    stored_origin: BitsOrigin  # of the undefined bits that were last stored
+    stored_at: int  # one more than the site of that store, or 0
 
 
 @word_struct
@@ -185,11 +183,8 @@ class Sanitizer(WordStruct):
     stack_limit: int
 
 
-ORIGIN_BYTES, RELEASE_BYTES, KNOWLEDGE_BYTES = (
-    sizeof(BitsOrigin),
-    sizeof(Release),
-    sizeof(Knowledge),
-)
+ORIGIN_BYTES = sizeof(BitsOrigin)
+RELEASE_BYTES, KNOWLEDGE_BYTES = sizeof(Release), sizeof(Knowledge)
 THREAD_BYTES, WARP_STATE_BYTES = sizeof(ThreadState), sizeof(WarpState)
 BLOCK_STATE_BYTES = sizeof(BlockState)
 CLOCKS_BYTES = LANES * LANES * WORD

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernelabi.devices.cpu.code import MemoryOperand, Untranslatable, VariableAddress
 from kernelabi.devices.cpu.emission.access import MemoryAccess
-from kernelabi.devices.cpu.emission.context import FAILED
+from kernelabi.devices.cpu.emission.context import FAILED, ROW_BYTES
 from kernelabi.devices.cpu.emission.instruction import InstructionContext
 from kernelabi.devices.cpu.instructions.table import Effect, instruction
 from kernelabi.devices.cpu.support.records import IN_GLOBAL
@@ -73,7 +73,7 @@ def for_each_object(
     if not handles.varying:
         return run(handles, context.mask)
     remaining, again, done = code.reserve(4), code.label(), code.label()
-    merged = [context.scratch(f"merged {index}", 8 * LANES) for index in range(4)]
+    merged = [context.scratch(f"merged {index}", ROW_BYTES) for index in range(4)]
     code.store(remaining, context.mask)
     code.fall_into(again)
     left = code.load(remaining, U32)

@@ -9,17 +9,17 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from kernelabi.devices.cpu.emission.context import ROW_BYTES
 from kernelabi.devices.cpu.instructions import formats
 from kernelabi.devices.cpu.instructions.textures.handles import EXTENTS, FoundRecord
 from kernelabi.devices.cpu.textures import records
 from kernelabi.native import ir
-from kernelabi.native.ir import F32, F64, I32, I64, LANES, U32, IrType, IrValue
+from kernelabi.native.ir import F32, F64, I32, I64, U32, IrType, IrValue
 
 _STEPS = 256  # A weight has 8 fractional bits.
 _FARTHEST = 2.0**40  # Coordinates are cut off here, which keeps infinities out of the arithmetic.
-_ROW_BYTES = 8 * LANES
 _NAMES = ("coordinate", "offset", "address", "weight", "word", "channel", "sum", "gathered")
-ROWS_BYTES = 4 * _ROW_BYTES * len(_NAMES)
+ROWS_BYTES = 4 * ROW_BYTES * len(_NAMES)
 
 
 class FetchRows(NamedTuple):
@@ -34,7 +34,7 @@ class FetchRows(NamedTuple):
         self.start.code.store(self._row(name, index), value.spread())
 
     def _row(self, name: str, index: IrValue | int) -> IrValue:
-        return self.start.code.pointer(self.start, (index + 4 * _NAMES.index(name)) * _ROW_BYTES)
+        return self.start.code.pointer(self.start, (index + 4 * _NAMES.index(name)) * ROW_BYTES)
 
 
 def locator(module: ir.IrModule, axes: int, coordinate: IrType) -> str:
@@ -117,7 +117,7 @@ def _floor(number: IrValue) -> IrValue:
 def _repeated(index: IrValue, extent: IrValue, mode: IrValue) -> IrValue:
     """Bring an index into the texture, if the address mode is to wrap or to mirror."""
     code = index.code
-    slot = code.reserve(_ROW_BYTES)
+    slot = code.reserve(ROW_BYTES)
     code.store(slot, index)
     with code.unless(mode.ne(records.WRAP) & mode.ne(records.MIRROR)):
         period = ir.select(mode.eq(records.MIRROR), extent * 2, extent)
@@ -133,7 +133,7 @@ def _decoded(record: FoundRecord, rows: FetchRows, channel: IrValue) -> IrValue:
     spare = (bits.like(32) - bits).to(U32)
     raised = rows.load("word", start >> 5, U32) << spare - (start & 31).to(U32)
     value = ir.select(is_signed, (raised.view(I32) >> spare).bits(), raised >> spare)
-    slot, conversion = code.reserve(_ROW_BYTES), record.field("conversion")
+    slot, conversion = code.reserve(ROW_BYTES), record.field("conversion")
     code.store(slot, value)
     with code.unless(conversion.ne(records.FROM_HALF)):
         code.store(slot, formats.unpack(value, "f16")[0])
