@@ -32,10 +32,10 @@ module = ka.Module.load(Path(__file__).with_name("particles.cu"), arch="sm_75")
 step = module["step"]
 
 
-def workers_device() -> ka.Device:
-    """Workers are numbered from 0, and take the GPUs of their machine in turn."""
-    number, gpus = int(str(dask.get_worker().name)), ka.gpu_count()
-    return ka.device(f"cuda:{number % gpus}" if gpus else "cpu")
+def device_for(worker: int) -> ka.Device:
+    """Workers are numbered from 0, and take the NVIDIA GPUs of their machine in turn."""
+    gpus = ka.gpu_count()
+    return ka.device(f"cuda:{worker % gpus}" if gpus else "cpu")
 
 
 def thrown(seed: int, count: int = 10_000) -> Particles:
@@ -55,14 +55,14 @@ def simulate(particles: Particles, device: ka.Device) -> Particles:
 
 
 def simulate_chunk(seed: int) -> Particles:
-    return simulate(thrown(seed), workers_device())
+    return simulate(thrown(seed), device_for(int(dask.get_worker().name)))
 
 
 def main() -> None:
     cluster = dask.LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
     with cluster, dask.Client(cluster) as client:
         chunks = client.gather(client.map(simulate_chunk, range(CHUNKS)))
-    np.testing.assert_array_equal(chunks[0], simulate(thrown(0), ka.device()))
+    np.testing.assert_array_equal(chunks[0], simulate(thrown(0), device_for(0)))
     bounces = sum(chunk["bounces"].sum() for chunk in chunks)
     print(f"{sum(map(len, chunks)):,} particles bounced {bounces:,} times.")
 

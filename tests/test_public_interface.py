@@ -94,7 +94,8 @@ def interface():
 def test_nothing_pinned_has_changed_and_nothing_is_public_by_accident():
     pinned = set(PINNED.read_text().splitlines())
     # A function that gains keywords gets a further line, which opens as its old one does.
-    opened = (line[: m.start()] for line in pinned for m in re.finditer(r", (\*, |\w+=)", line))
+    keyword = re.compile(r"(, |(?<=\())(\*, |\w+=)")
+    opened = (line[: match.start()] for line in pinned for match in keyword.finditer(line))
     extended = {f"{opening})" for opening in opened} - interface()
     assert interface() == pinned - extended
 

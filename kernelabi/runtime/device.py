@@ -125,14 +125,11 @@ def synchronize(device: Device | str | None = None) -> None:
         each.synchronize()
 
 
-def gpu_count() -> int:
-    """How many GPUs this process can see, which is 0 without a driver.
-
-    They are of one vendor, so that they are numbered from 0: the one that KERNELABI_DEVICE names,
-    or else NVIDIA, or AMD where NVIDIA has none.
-    """
-    named = _GPU_COUNTERS.get(os.environ.get(_ENVIRONMENT, "").partition(":")[0])
-    return named() if named else _count_cuda() or _count_hip()
+def gpu_count(platform: str = "cuda") -> int:
+    """How many devices "cuda:N", or "hip:N", this process can see. It is 0 without a driver."""
+    if platform not in (platforms := list(_GPU_COUNTERS)):
+        raise LaunchError(f"`platform` is one of {platforms}, not {platform!r}.")
+    return _GPU_COUNTERS[platform]()
 
 
 def first_gpu() -> Device | None:

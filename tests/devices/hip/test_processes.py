@@ -58,11 +58,15 @@ def test_the_tests_that_need_a_runtime():
 def test_an_amd_gpu_is_the_default_where_there_is_no_other():
     program = """
         from kernelabi.runtime.device import default_target
-        print(ka.device().name, ka.gpu_count(), default_target())
+        print(ka.device().name, ka.gpu_count("hip"), default_target())
+        print(ka.device("cuda:0" if ka.gpu_count() else "cpu").name)
+        report(lambda: ka.gpu_count("amd"))
         report(lambda: ka.device("hip:2"))
     """
     assert run(program, KERNELABI_DEVICE="").splitlines() == [
         "hip:0 2 gfx942",
+        "cpu",
+        "LaunchError `platform` is one of ['cuda', 'hip'], not 'amd'.",
         "LaunchError There is no hip:2. HIP finds 2 GPUs. Use one of ['cpu', 'hip:0', 'hip:1'].",
     ]
 
@@ -106,7 +110,7 @@ def test_an_old_runtime_is_an_error_and_no_fallback():
 
 
 def test_without_the_binding_it_says_what_to_install():
-    printed = run("sys.modules['rocm'] = None; report(ka.gpu_count); report(ka.device)")
+    printed = run("sys.modules['rocm'] = None; print(ka.gpu_count('hip')); report(ka.device)")
     assert re.match(r"0\nLaunchError There is no hip:0\. .*pip install 'kernelabi\[hip\]'", printed)
 
 
@@ -161,7 +165,7 @@ def on_the_real_runtime(program):
 @pytest.mark.rocm
 def test_the_real_runtime_without_a_gpu_leaves_the_cpu_device():
     printed = on_the_real_runtime("""
-        print(ka.device().name, ka.gpu_count())
+        print(ka.device().name, ka.gpu_count("hip"))
         report(lambda: ka.device("hip:0"))
     """)
     reason = "(There is no /dev/kfd|This user may not open|HIP shows only)"
