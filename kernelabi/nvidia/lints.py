@@ -10,7 +10,7 @@ import difflib
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelabi.errors import CompileError, LintWarning
@@ -87,7 +87,11 @@ def validate(levels: Mapping[str, str]) -> dict[str, Level]:
 def enforce(ptx: str, levels: Mapping[str, str], arch: str | None = None) -> None:
     """Warns with `LintWarning` or raises `CompileError`. A lint that is not named is allowed."""
     levels = validate(levels)
-    findings = find(ptx, arch) if set(levels.values()) - {"allow"} else []
+    if set(levels.values()) - {"allow"}:
+        report(find(ptx, arch), levels)
+
+
+def report(findings: Sequence[Lint], levels: Mapping[str, str]) -> None:
     for finding in findings:
         if levels.get(finding.lint) == "warn":
             warnings.warn(str(finding), LintWarning, stacklevel=2)

@@ -7,14 +7,17 @@ then. The compiler is imported only at that point, so defining a kernel loads no
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, cast, overload
 
 from kernelabi import locks
 from kernelabi.abi import verdict
+from kernelabi.amd import lints as amd
+from kernelabi.amd.code_object import CodeObject
 from kernelabi.artifact import Artifact
 from kernelabi.compiler.options import KernelOptions
-from kernelabi.errors import CompileError
+from kernelabi.errors import CompileError, LintWarning
 from kernelabi.lang.definitions import Definition
 from kernelabi.lang.functions import importable_name
 from kernelabi.lang.typesystem.types import CallableType, Type
@@ -62,9 +65,8 @@ class _GenericKernel:
 
     def kernel(self, substitution: Substitution) -> PythonKernel[...]:
         key = frozenset(substitution.items())
-        return self.kernels.get(key) or self.kernels.setdefault(
-            key, PythonKernel(self, substitution)
-        )
+        known = self.kernels.get(key)
+        return known or self.kernels.setdefault(key, PythonKernel(self, substitution))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _GenericKernel, (self.definition, self.options, self.lints)
@@ -174,10 +176,10 @@ class PythonKernel(Kernel[P]):
         with generic.lock:
             if target not in self._entries:
                 unit = self._unit(target)
-                code = image_code(unit.compile(target), self._subject)
-                if generic.lints and isinstance(code, str):  # They report what ptxas finds.
-                    linting.enforce(code, generic.lints)
-                image = Image(code, linking.preparation(unit))
+                code = unit.compile(target)
+                if generic.lints:
+                    _enforce(code, generic.lints)
+                image = Image(image_code(code, self._subject), linking.preparation(unit))
                 (signature,) = image.tables.signatures.values()
                 self._entries[target] = Entry(image, signature)
             return self._entries[target]
@@ -190,6 +192,17 @@ class PythonKernel(Kernel[P]):
             _GenericKernel.kernel,
             (self._generic, self._substitution),
         )
+
+
+def _enforce(code: Artifact, levels: Mapping[str, str]) -> None:
+    if code.format == "ptx":
+        linting.enforce(code.text, levels)
+        return
+    ((entry, metadata),) = CodeObject(code.data, str(code)).kernels.items()
+    found = [linting.Lint(lint, entry, None, None, text) for lint, text in amd.costs(metadata)]
+    linting.report(found, levels)
+    if levels.get(amd.UNSEEN, "allow") != "allow":
+        warnings.warn(f"{entry} was not checked: {amd.WHY_UNSEEN}.", LintWarning, stacklevel=2)
 
 
 @overload

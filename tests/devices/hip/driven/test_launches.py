@@ -217,3 +217,16 @@ def test_an_error_names_its_cause_and_is_not_left_for_other_libraries(x, call, s
     assert caught.value.code == status
     assert isinstance(caught.value, ka.DeviceFault) == (status == 700)
     assert hip.hipGetLastError() == (hip.hipError_t.hipSuccess,)
+
+
+def test_lints_apply_or_say_that_they_cannot(x):
+    def gather(x: ka.MutSlice[ka.f32]) -> None:
+        table = ka.local(1024, ka.f32)
+        for i in range(len(x)):
+            table[i] = x[i]
+        x[0] = table[len(x) // 2]
+
+    with pytest.raises(ka.CompileError, match=r"gather.*local-memory"):
+        ka.kernel(lints={"local-memory": "deny"})(gather)[1, 1](x)
+    with pytest.warns(ka.LintWarning, match="gather was not checked.*double-precision"):
+        ka.kernel(lints={"double-precision": "deny"})(gather)[1, 1](x)
