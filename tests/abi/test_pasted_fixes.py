@@ -9,6 +9,7 @@ import pytest
 
 import kernelabi as ka
 from tests.abi.test_every_path import kernel
+from tests.arrays.producers import Interface
 
 SOURCE = """
 struct Point { float posX, posY; };
@@ -83,6 +84,16 @@ def test_the_results_reach_a_view_under_the_guard(name, threads, view):
         follow(lambda x: raw((1,), (threads,), (x,)), view(whole), cp=cp)
         view(expected)[...] *= 2
         assert whole.get().tolist() == expected.tolist()
+
+
+def test_the_results_reach_another_librarys_array(module):
+    x, y, z, rows = (ka.full(shape, 1, ka.f32) for shape in (2, 2, 3, (2, 3)))
+    follow(twice_2d[1, 1], Interface(x))
+    follow(twice_one[1, 1], Interface(y))
+    follow(module["twice"][1, 2], Interface(z[::2]))
+    follow(module["lift"][1, 2], Interface(rows.transpose()))
+    found = [each.to_numpy().tolist() for each in (x, y, z, rows)]
+    assert found == [[1, 2], [2, 1], [2, 1, 2], [[1, 1, 101]] * 2]
 
 
 @pytest.mark.parametrize("place", [np.array, ka.to_device])

@@ -280,7 +280,8 @@ def first_element(given: ArrayView, taken: ArrayView, context: ArgumentContext) 
 
 def transposed(view: ArrayView, context: ArgumentContext, reason: str) -> Fix:
     code = f"{in_same_memory(view, context)}.transpose()"
-    return Fix(f"{reason} Pass its transpose, which is the same memory.", code)
+    fix = Fix(f"{reason} Pass its transpose, which is the same memory.", code)
+    return with_old_dtype(view, fix)
 
 
 def for_annotation(device: Layout) -> Fix:

@@ -27,15 +27,12 @@ def on_host(view: ArrayView, context: ArgumentContext) -> str:
     if not view.place.is_host:
         ours = f"ka.to_device({context.variable})" if view.export else context.variable
         return f"{ours}.to_numpy()"
-    if numpy_misreads(view):
-        return f"np.frombuffer({context.variable}, old_dtype)"
+    if isinstance(view.owner, ctypes.Array) and not isinstance(view.element, Scalar):
+        return f"np.frombuffer({context.variable}, old_dtype)"  # numpy misreads such an array
     if is_buffer(view):
         return f"np.asarray(memoryview({context.variable}))"
-    return (
-        context.variable
-        if isinstance(view.owner, np.ndarray) and not view.export
-        else f"np.asarray({context.variable})"
-    )
+    is_numpys = isinstance(view.owner, np.ndarray) and not view.export
+    return context.variable if is_numpys else f"np.asarray({context.variable})"
 
 
 def in_same_memory(view: ArrayView, context: ArgumentContext) -> str:
@@ -43,7 +40,7 @@ def in_same_memory(view: ArrayView, context: ArgumentContext) -> str:
     if view.place.is_host:
         return on_host(view, context)
     is_external = view.export and not context.transfers
-    return f"ka.view({context.variable})" if is_external else context.variable
+    return f"ka.view({context.variable}, old_dtype)" if is_external else context.variable
 
 
 def in_place_of(view: ArrayView, fix: Fix, context: ArgumentContext) -> Fix:
@@ -60,9 +57,9 @@ def in_place_of(view: ArrayView, fix: Fix, context: ArgumentContext) -> Fix:
         fix = Fix(advice, fix.expression, [*fix.setup, kept])
     else:
         fix = fix._replace(advice=fix.advice + results_note(context))
-    if view.place.is_host:
-        return with_old_dtype(view, fix)
-    return fix._replace(expression=_transfers(view, context).to_device.format(fix.expression))
+    if not view.place.is_host:
+        fix = fix._replace(expression=_transfers(view, context).to_device.format(fix.expression))
+    return with_old_dtype(view, fix)
 
 
 def results_note(context: ArgumentContext) -> str:
@@ -97,13 +94,11 @@ def _transfers(view: ArrayView, context: ArgumentContext) -> Transfers:
 
 
 def with_old_dtype(view: ArrayView, fix: Fix) -> Fix:
-    if not numpy_misreads(view):
+    """Define the array's own dtype first, if the code of the fix uses it."""
+    if not any(", old_dtype)" in code for code in (*fix.setup, fix.expression or "")):
         return fix
-    return fix._replace(setup=[*define(view.element, "old_dtype"), *fix.setup])
-
-
-def numpy_misreads(view: ArrayView) -> bool:
-    return isinstance(view.owner, ctypes.Array) and not isinstance(view.element, Scalar)
+    own = view.export.dtype if view.export else view.element
+    return fix._replace(setup=[*define(own, "old_dtype"), *fix.setup])
 
 
 def is_buffer(view: ArrayView) -> bool:
