@@ -16,6 +16,7 @@ import numpy as np
 
 from kernelabi.abi import index_space, kinds, verdict
 from kernelabi.abi.kinds import Kind
+from kernelabi.abi.numbers import INTEGER_KINDS
 from kernelabi.abi.verify import scalars, values
 from kernelabi.abi.verify.arguments import SlotValue
 from kernelabi.abi.verify.memory import ArrayArgument
@@ -136,19 +137,14 @@ class _PlanWriter:
             self._is_tracked = True
         elif type(stream) is Stream:
             self.steps.same(self.steps.attribute(source, "_device", Stream), stream.device)
-            backend, is_tracked = (
-                self.steps.attribute(source, "_backend"),
-                stream._backend.is_tracked,
-            )
-            self.steps.same(self.steps.attribute(backend, "is_tracked"), is_tracked)
-            self._is_tracked = is_tracked
-            self.steps.add(
-                PlanOp.STREAM, self.steps.attribute(backend, "handle"), None, not is_tracked
-            )
+            backend = self.steps.attribute(source, "_backend")
+            self._is_tracked = stream._backend.is_tracked
+            self.steps.same(self.steps.attribute(backend, "is_tracked"), self._is_tracked)
+            handle = self.steps.attribute(backend, "handle")
+            self.steps.add(PlanOp.STREAM, handle, None, not self._is_tracked)
         else:
-            self.steps.add(
-                PlanOp.STREAM, external.stream_handle(self.steps, source, stream), None, True
-            )
+            handle = external.stream_handle(self.steps, source, stream)
+            self.steps.add(PlanOp.STREAM, handle, None, True)
 
     def check(self, kind: Kind, value: object, source: int) -> None:
         if hasattr(type(value), "__kernel_arg__"):
@@ -168,21 +164,14 @@ class _PlanWriter:
                 self.steps.same(source, value)
             case kinds.SharedSliceKind() if type(value) in _INTEGERS:
                 target, _ = self._slot(), self._slot()
-                self.steps.add(
-                    PlanOp.SHARED,
-                    source,
-                    type(value),
-                    kind.element.align,
-                    kind.element.size,
-                    target,
-                )
+                align, size = kind.element.align, kind.element.size
+                self.steps.add(PlanOp.SHARED, source, type(value), align, size, target)
             case kinds.PointerKind() if value is None:
                 self._slot()
                 self.steps.same(source, None)
             case kinds.PointerKind() if type(value) is int and self._takes_addresses:
-                self.steps.add(
-                    PlanOp.INTEGER, source, int, FIRST_PAGE, MAX_WORD, target := self._slot()
-                )
+                target = self._slot()
+                self.steps.add(PlanOp.INTEGER, source, int, FIRST_PAGE, MAX_WORD, target)
                 self.steps.add(PlanOp.ALIGNED, source, None, kind.element.align - 1, target=target)
             case (
                 kinds.PointerKind() | kinds.RefKind() | kinds.SliceKind() | kinds.ThreadSliceKind()
@@ -205,7 +194,7 @@ class _PlanWriter:
         target, kind = self._slot(), type(value)
         scalar = layout.base if isinstance(layout, Enum) else layout
         is_float = isinstance(scalar, Scalar) and scalar.kind == "float"
-        if isinstance(scalar, Scalar) and scalar.kind in ("bool", "char", "int", "uint"):
+        if isinstance(scalar, Scalar) and scalar.kind in INTEGER_KINDS:
             if kind in _INTEGERS and scalar.size <= 8:
                 allowed = scalars.integer_range(scalar)
                 self.steps.add(
@@ -304,8 +293,9 @@ class _PlanWriter:
             self.steps.add(
                 PlanOp.WORD_MULTIPLE, description, None, plans.FIRST_EXTENT + ndim - 1, count
             )
-            if ndim > 1:  # a shape such as (3, n) for float3 must reach its warning
-                self.steps.add(PlanOp.WORD_IS_NOT, description, None, plans.FIRST_EXTENT, count)
+            for axis in range(ndim - 1)[:2]:  # (3, n) or (k, 3, n) for float3 gets a warning
+                word = plans.FIRST_EXTENT + axis
+                self.steps.add(PlanOp.WORD_IS_NOT, description, None, word, count)
         else:
             raise NoPlan
         return count

@@ -372,6 +372,14 @@ def test_every_launch_that_deserves_a_warning_gets_it():
     assert len(caught) == 5
 
 
+def test_a_batch_of_planes_gets_its_warning_after_a_plan_for_runs():
+    kernel = ka.Module.from_cuda('extern "C" __global__ void k(float3*) {}')["k"]
+    runs, planes = ka.zeros((2, 5, 6), ka.f32), ka.zeros((2, 3, 6), ka.f32)
+    warm(lambda: kernel[1, 1](runs))
+    with pytest.warns(ka.AbiWarning, match="planes"):
+        kernel[1, 1](planes)
+
+
 def test_a_launcher_that_was_made_early_becomes_native_too(module):
     launch = module["record"][1, 1]
     warm(lambda: launch(Params()))
