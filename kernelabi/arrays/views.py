@@ -6,7 +6,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from typelayout import Layout
 FIRST_PAGE = 4096  # no allocation has an address below this
 LEGACY_STREAM = 1  # CUDA's default stream, as both GPU protocols and the driver name it
 PER_THREAD_STREAM = 2  # like our own streams, it synchronises with the default stream
+
+# numpy's exact test can take exponential time. It takes any limit, although its stubs do not.
+_MOST_OVERLAP_WORK: Any = 10_000
 
 DType = np.dtype[np.generic]
 
@@ -135,6 +138,14 @@ def on_host(view: ArrayView) -> np.ndarray:
     elements = np.ndarray(view.shape, raw, memoryview(memory), view.address - low, view.strides)
     elements.flags.writeable = view.writable
     return elements
+
+
+def may_overlap(one: ArrayView, other: ArrayView) -> bool:
+    """Two fields or columns of one array do not. numpy reads only addresses to tell that."""
+    (low, high), (other_low, other_high) = one.extent, other.extent
+    if max(low, other_low) >= min(high, other_high):
+        return False
+    return np.may_share_memory(on_host(one), on_host(other), _MOST_OVERLAP_WORK)
 
 
 def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

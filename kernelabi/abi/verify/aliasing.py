@@ -5,20 +5,14 @@ Working in place is common and often right, so this only warns.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
 from typing import NamedTuple
 
-import numpy as np
-
-from kernelabi.arrays.views import HOST, ArrayView, Place
+from kernelabi.arrays.views import HOST, ArrayView, Place, may_overlap
 from typelayout import Layout, Opaque
 
 FIX = "pass separate arrays, or take `__restrict__` off both."
-
-_MOST_WORK = 10_000  # This bounds numpy's search for a common byte, which can be exponential.
 
 
 class Access(NamedTuple):
@@ -49,8 +43,10 @@ def at_address(address: int, element: Layout, place: Place = HOST) -> ArrayView 
 def overlapping(
     pairs: Sequence[tuple[int, int]], views: Sequence[ArrayView | None]
 ) -> Iterator[tuple[int, int]]:
+    """A host array is copied for a launch, so it never overlaps a device array."""
     for first, second in pairs:
-        if (a := views[first]) and (b := views[second]) and _share_memory(a, b):
+        a, b = views[first], views[second]
+        if a and b and a.place.is_host == b.place.is_host and may_overlap(a, b):
             yield first, second
 
 
@@ -59,25 +55,3 @@ def problem(other: str) -> str:
         f"it shares memory with `{other}`, and one of them is `__restrict__`, so the compiler may "
         "reorder their reads and writes"
     )
-
-
-def _share_memory(a: ArrayView, b: ArrayView) -> bool:
-    """A host array is copied for a launch, so it never overlaps a device array."""
-    (a_low, a_high), (b_low, b_high) = a.extent, b.extent
-    if a.place.is_host != b.place.is_host or max(a_low, b_low) >= min(a_high, b_high):
-        return False
-    with contextlib.suppress(np.exceptions.TooHardError):
-        return np.shares_memory(_dummy_array(a), _dummy_array(b), max_work=_MOST_WORK)  # type: ignore[arg-type]
-    return True
-
-
-def _dummy_array(view: ArrayView) -> np.ndarray[tuple[int, ...], np.dtype[np.void]]:
-    """Make a numpy array with the view's address and strides. Its memory must not be read."""
-    interface = {
-        "version": 3,
-        "data": (view.address, True),
-        "typestr": f"|V{view.element.size}",
-        "shape": view.shape,
-        "strides": view.strides,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

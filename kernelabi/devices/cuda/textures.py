@@ -120,7 +120,6 @@ def _sampler(texels: Texels, sampling: Sampling) -> object:
     described.filterMode = getattr(cuda.CUfilter_mode, filter)
     described.borderColor = list(sampling.border)
     coordinates = cuda.CU_TRSF_NORMALIZED_COORDINATES * sampling.normalized
-    described.flags = coordinates | cuda.CU_TRSF_READ_AS_INTEGER * (
-        not sampling.gives_floats(texels)
-    )
+    integers = 0 if sampling.gives_floats(texels) else cuda.CU_TRSF_READ_AS_INTEGER
+    described.flags = coordinates | integers
     return described

@@ -5,7 +5,6 @@ Arrays that overlap share one allocation, so they alias on the device as they do
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -14,7 +13,7 @@ from typing import TypeGuard
 import numpy as np
 
 from kernelabi.abi.verify.memory import ArrayArgument
-from kernelabi.arrays.views import ArrayView, address_of
+from kernelabi.arrays.views import ArrayView, address_of, on_host
 from kernelabi.devices import protocol
 from kernelabi.errors import AbiError
 
@@ -86,10 +85,9 @@ def _download(
     span = np.empty(high - low, np.uint8)
     device.copy(address_of(span), source - before, high - low, "to-host", stream)
     (stream or device).synchronize()
-    dtype = host.owner.dtype if _selects_fields(host.owner) else np.dtype(("V", host.element.size))
-    target = np.asarray((ctypes.c_uint8 * (high - low)).from_address(low))
-    ours, copied = (np.ndarray(host.shape, dtype, b, before, host.strides) for b in (target, span))
-    np.copyto(ours, copied)
+    ours, copied = on_host(host), on_host(host._replace(address=address_of(span) + before))
+    dtype = host.owner.dtype if _selects_fields(host.owner) else ours.dtype
+    np.copyto(ours.view(dtype), copied.view(dtype))
 
 
 def _selects_fields(owner: object) -> TypeGuard[np.ndarray]:

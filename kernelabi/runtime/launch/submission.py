@@ -99,11 +99,11 @@ def launch(
         staging.copy_out(stages, backend, stream)
     else:
         _start(function, work, external, backend)
-    if stages or warnings or config.cooperative or imports.unordered(external, stream):
+    if stages or warnings or config.cooperative or (stream and stream.capture):
         return None
-    return (
-        None if stream and stream.capture else Accepted(entry, device, config, slot_values, epoch)
-    )
+    if imports.unordered(external, stream):
+        return None
+    return Accepted(entry, device, config, slot_values, epoch)
 
 
 def _start(

@@ -135,7 +135,7 @@ class DeviceArray(DescribedArray, Generic[T]):
     def _assign(self, subject: str, value: Value, stream: AnyStream | None) -> None:
         device, queue = streams.place(self._device, stream)
         context = _context(subject, "value", format_type(self._view.element), queue)
-        assignment.assign(self._view, value, device, queue, context)
+        assignment.assign(self._view, self._dtype, value, device, queue, context)
 
     def reshape(self, shape: slicing.Shape) -> DeviceArray[T]:
         """The same memory in another shape, of which one extent may be -1."""
@@ -159,7 +159,9 @@ class DeviceArray(DescribedArray, Generic[T]):
         """
         device, queue = streams.place(self._device, stream)
         context = _context("`copy_from`", "source", format_type(self._view.element), queue)
-        given = memory.require_view(context.unwrap(source), self._view.element, context)
+        source = context.unwrap(source)
+        assignment.require_same_unit(self._dtype, source, context)
+        given = memory.require_view(source, self._view.element, context)
         given = memory.as_elements(given, self._view.element, context, flat=False)
         if given.shape != self.shape:
             fix = Fix("Slice or reshape one of the two.")
@@ -175,8 +177,13 @@ class DeviceArray(DescribedArray, Generic[T]):
     def to_numpy(self) -> npt.NDArray[Any]: ...
     def to_numpy(self) -> npt.NDArray[Any]:
         """Wait for the device, and copy the elements to the host."""
-        streams.finish(self._device, None)
-        return copies.download(self._view, self._dtype, self._device._backend)
+        return copies.download(self._view, self._dtype, self._device)
+
+    def __bool__(self) -> bool:
+        return bool(self.shape[0] if self.shape else self.to_numpy())
+
+    def __complex__(self) -> complex:
+        return complex(self.to_numpy())
 
     def __float__(self) -> float:
         return float(self.to_numpy())

@@ -13,9 +13,10 @@ import math
 import numpy as np
 
 from kernelabi.abi import numbers
+from kernelabi.abi.diagnostics import matching
 from kernelabi.abi.diagnostics.context import ArgumentContext, Fix, describe
 from kernelabi.abi.verify import memory, values
-from kernelabi.arrays.views import ArrayView, c_strides
+from kernelabi.arrays.views import ArrayView, DType, c_strides
 from kernelabi.devices import protocol
 from kernelabi.runtime.device import Device
 from kernelabi.runtime.memory import copies, slicing, strided, transfers
@@ -25,6 +26,7 @@ from typelayout.model import reachable
 
 def assign(
     target: ArrayView,
+    dtype: DType,
     given: object,
     device: Device,
     stream: protocol.Stream | None,
@@ -32,6 +34,7 @@ def assign(
 ) -> None:
     require_writable(target, context)
     given = context.unwrap(given)
+    require_same_unit(dtype, given, context)
     if (array := memory.try_view(given, context)) is not None:
         source = memory.as_elements(array, target.element, context, flat=False)
         copies.transfer(target, _broadcast(source, target, context), device, stream, context)
@@ -45,6 +48,15 @@ def assign(
 def require_writable(target: ArrayView, context: ArgumentContext) -> None:
     if not target.writable:
         raise context.refusal("The target is read-only.", Fix("Make a `copy()` of the target."))
+
+
+def require_same_unit(dtype: DType, given: object, context: ArgumentContext) -> None:
+    """A layout knows a date or a duration only as an integer."""
+    theirs = getattr(given, "dtype", None) if dtype.kind in "mM" else None
+    is_time = isinstance(theirs, np.dtype) and theirs.kind in "mM"
+    if is_time and theirs != dtype and not context.reinterpreted:
+        fix = Fix(f"Convert it, as with numpy's `astype('{dtype}')`.")
+        raise context.refusal(f"It is a `{theirs}`, and the target holds `{dtype}`.", fix)
 
 
 def _broadcast(source: ArrayView, target: ArrayView, context: ArgumentContext) -> ArrayView:
@@ -74,12 +86,7 @@ def _pack(value: object, layout: Layout, context: ArgumentContext) -> bytes:
         raise context.refusal(f"It is {describe(value)}, which has no layout.", fix)
     is_real = isinstance(number := numbers.as_number(value), int | float)
     if is_real and layout.fields and not context.reinterpreted:
-        leaves = {
-            each for each in reachable(layout) if not each.fields and not isinstance(each, Array)
-        }
-        if len(leaves) == 1 and isinstance(
-            leaf := leaves.pop(), Scalar
-        ):  # As a vector or a matrix.
+        if leaf := _only_scalar(layout):
             return _pack(value, leaf, context) * (layout.size // leaf.size)
         if number == 0:
             return bytes(layout.size)
@@ -90,6 +97,12 @@ def _pack(value: object, layout: Layout, context: ArgumentContext) -> bytes:
         if data := values.convert(value, little, context):
             return np.asarray(values.unpack(little, data)).byteswap().tobytes()
     return values.pack(value, layout, context)
+
+
+def _only_scalar(layout: Layout) -> Layout | None:
+    """The type of every number in a vector or a matrix, if each lies at a multiple of its size."""
+    leaves = {each for each in reachable(layout) if not (each.fields or isinstance(each, Array))}
+    return matching.uniform_leaf(layout) if len(leaves) == 1 else None
 
 
 def _fill(

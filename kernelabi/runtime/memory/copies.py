@@ -7,12 +7,19 @@ temporary array. `strided` does the rest.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from kernelabi.abi.diagnostics.context import ArgumentContext
-from kernelabi.arrays.views import ArrayView, DType, Place, address_of, c_strides, on_host
+from kernelabi.arrays.views import (
+    ArrayView,
+    DType,
+    Place,
+    address_of,
+    c_strides,
+    may_overlap,
+    on_host,
+)
 from kernelabi.devices import protocol
 from kernelabi.runtime import streams
 from kernelabi.runtime.device import Device, resolve
@@ -20,8 +27,8 @@ from kernelabi.runtime.memory import imports, slicing, strided
 from typelayout import Layout
 
 _MOST_REPEATED_BYTES = 1 << 16  # the host broadcasts so many, which saves a kernel
-# numpy's exact test can take exponential time. It takes any limit, although its stubs do not.
-_MOST_OVERLAP_WORK: Any = 1000
+# A download takes the gaps along too, unless it would then be large and mostly gaps.
+_MOST_SPARSE_BYTES, _SPARSE = 1 << 24, 4
 
 
 def allocate(
@@ -74,10 +81,9 @@ def _through_host(
     )
     if owning_device is None:
         host = on_host(distinct)
-        host = host.copy() if _may_overlap(target, distinct) else host  # as pinned memory can
+        host = host.copy() if may_overlap(target, distinct) else host  # as pinned memory can
     else:
-        streams.finish(other := resolve(owning_device), None)
-        host = download(distinct, np.dtype((np.void, source.element.size)), other._backend)
+        host = download(distinct, np.dtype((np.void, source.element.size)), resolve(owning_device))
     arrival = target if is_direct else allocate(distinct.shape, target.element, backend, stream)
     packed = np.ascontiguousarray(np.broadcast_to(host, arrival.shape))
     backend.copy(arrival.address, address_of(packed), packed.nbytes, "to-device", stream)
@@ -89,7 +95,7 @@ def _through_host(
 def _on_device(
     target: ArrayView, source: ArrayView, device: Device, stream: protocol.Stream | None
 ) -> None:
-    if _may_overlap(target, source):
+    if may_overlap(target, source):
         distinct = slicing.without_repeats(source)
         temporary = allocate(distinct.shape, source.element, device._backend, stream)
         strided.copy(temporary, distinct, device, stream)
@@ -97,20 +103,18 @@ def _on_device(
     strided.copy(target, source, device, stream)
 
 
-def _may_overlap(one: ArrayView, other: ArrayView) -> bool:
-    """Two fields or columns of one array do not. numpy reads only addresses to tell that."""
-    (low, high), (other_low, other_high) = one.extent, other.extent
-    if high <= other_low or other_high <= low:
-        return False
-    return np.may_share_memory(on_host(one), on_host(other), _MOST_OVERLAP_WORK)
-
-
-def download(source: ArrayView, dtype: DType, device: protocol.Device) -> np.ndarray:
-    host = np.empty(source.shape, dtype)
+def download(source: ArrayView, dtype: DType, device: Device) -> np.ndarray:
+    """Wait for the device, and copy an array's elements to the host."""
+    streams.finish(device, None)
+    backend, host = device._backend, np.empty(source.shape, dtype)
     low, high = source.extent
+    if high - low > max(_MOST_SPARSE_BYTES, _SPARSE * host.nbytes):
+        gathered = allocate(source.shape, source.element, backend, None)
+        strided.copy(gathered, source, device, None)
+        source, (low, high) = gathered, gathered.extent
     span = host if source.is_contiguous() else np.empty(high - low, np.uint8)
-    device.copy(address_of(span), low, high - low, "to-host", None)
-    device.synchronize()
+    backend.copy(address_of(span), low, high - low, "to-host", None)
+    backend.synchronize()
     if span is not host:
         elements = on_host(source._replace(address=address_of(span) + source.address - low))
         np.copyto(host.view(elements.dtype), elements)

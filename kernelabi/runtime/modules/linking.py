@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from kernelabi.abi import declarations
-from kernelabi.abi.kinds import Parameter, PointerKind, ValueKind
+from kernelabi.abi.kinds import Parameter, of_cxx
 from kernelabi.abi.signature import Prototype, VariableDeclaration
 from kernelabi.abi.tables import table
 from kernelabi.binaries.files import Binary
@@ -25,7 +25,6 @@ from kernelabi.runtime.image import Preparation, image_code
 from kernelabi.runtime.modules import module_arrays
 from kernelabi.runtime.modules.variables import ModuleVariable
 from kernelabi.target import Target
-from typelayout import Layout, Pointer
 
 if TYPE_CHECKING:
     from kernelabi import cxx
@@ -194,7 +193,8 @@ def _verify(caller: Prototype, callee: Prototype) -> None:
             f"{subject} returns {has}, and is declared {declared}.\n\nFix: make the two agree."
         )
     if caller.result and callee.result:
-        declarations.verify(subject, [_result(callee.result)], [_result(caller.result)])
+        given, taken = (Parameter("result", of_cxx(r)) for r in (callee.result, caller.result))
+        declarations.verify(subject, [given], [taken])
     # The caller's compiler lays out the copies of by-value structs, so alignments must agree too.
     ours = [*(p.kind.layout for p in caller.parameters), caller.result]
     theirs = [*(p.kind.layout for p in callee.parameters), callee.result]
@@ -212,12 +212,3 @@ def _verify(caller: Prototype, callee: Prototype) -> None:
                 f"declared as {a.size} bytes aligned to {a.align}.\n\n"
                 "Fix: give both sides the same type, with the same `align=`."
             )
-
-
-def _result(layout: Layout) -> Parameter:
-    return Parameter(
-        "result",
-        PointerKind(layout.target, not layout.const)
-        if isinstance(layout, Pointer)
-        else ValueKind(layout),
-    )

@@ -112,6 +112,10 @@ def test_a_number_is_converted(dtype, value, memory):
         (f32, np.ones((2, 1, 3), f32), "cannot be broadcast"),
         (f32, ka.Vec3[ka.i32](1, 2, 3), "int32"),
         (np.dtype("f4,i4"), 1, "each element has fields"),
+        (np.dtype("u1,f4,f4")[["f1", "f2"]], 1.5, "each element has fields"),
+        (np.dtype("f4,u2")[["f0"]], 1.5, "each element has fields"),
+        (np.dtype("M8[s]"), np.datetime64("2020-01-01"), r"`datetime64\[D\]`, and the target"),
+        (np.dtype("m8[s]"), np.ones(3, "m8[h]"), r"`timedelta64\[h\]`, and the target"),
         (Particle, ka.Vec3[f32](), "Vec3"),
         (Particle, np.zeros(3, PACKED), "velocity"),
     ],
@@ -122,6 +126,32 @@ def test_a_wrong_value_is_refused_and_changes_nothing(dtype, value, message, row
     with pytest.raises(ka.AbiError, match=message):
         array[...] = value
     assert not any(array.to_numpy().tobytes())
+
+
+def test_a_time_is_copied_only_in_its_own_unit():
+    array, times = ka.zeros(2, np.dtype("M8[s]")), np.array(["2020-01-01", "NaT"], "M8[D]")
+    with pytest.raises(ka.AbiError, match="astype"):
+        array.copy_from(times)
+    array[...] = times.astype("M8[s]")
+    assert_array_equal(array.to_numpy(), times)
+
+
+def test_one_element_converts_as_numpys_does():
+    array = ka.to_device(np.array([0, 1 + 2j], np.complex64))
+    assert (bool(array[0]), bool(array[1]), complex(array[1])) == (False, True, 1 + 2j)
+    assert array[:1]
+    assert not array[:0]
+
+
+@pytest.mark.runs_kernels
+def test_a_sparse_view_is_downloaded_without_its_gaps(monkeypatch):
+    host = np.arange(64 * 100, dtype=f32).reshape(64, 100)
+    array, sizes = ka.to_device(host), []
+    backend, copy = array.device._backend, array.device._backend.copy
+    monkeypatch.setattr("kernelabi.runtime.memory.copies._MOST_SPARSE_BYTES", 1000)
+    monkeypatch.setattr(backend, "copy", lambda *given: sizes.append(given[2]) or copy(*given))
+    assert_array_equal(array[::-1, 3:5].transpose().to_numpy(), host[::-1, 3:5].T)
+    assert sizes == [host[:, 3:5].nbytes]
 
 
 def test_a_field_is_numpys_view():

@@ -68,11 +68,9 @@ _IN_FLIGHT = LinkedAddress(ctypes.addressof(in_flight))
 _UNUSABLE_STREAM = -1  # in place of the driver's status: nothing was launched
 _OWNERS, _EVENT = range(2)  # the items of an `OpenBatch`
 _MISSED = 1  # this result says that no plan fits. It is no object's address, and 0 is an error
-_OBJECTS_BYTES, _POINTERS_BYTES, _EXTENTS_BYTES = (
-    (MAX_OBJECTS + 1) * WORD,
-    MAX_SLOTS * WORD,
-    6 * WORD,
-)
+_OBJECTS_BYTES = (MAX_OBJECTS + 1) * WORD  # `_run` adds the stream's handle
+_POINTERS_BYTES = MAX_SLOTS * WORD
+_EXTENTS_BYTES = 6 * WORD
 _SHAPE_BYTES = MAX_AXES * WORD
 
 
