@@ -26,7 +26,7 @@ class _Axis(NamedTuple):
     source_stride: int
 
 
-class _Walk(NamedTuple):
+class _PairedWalk(NamedTuple):
     """A path through two views in step. It goes up the target's bytes, fastest axis first."""
 
     target: int
@@ -85,7 +85,7 @@ def _pattern(data: bytes, address: int, element_size: int) -> bytes | None:
     return None
 
 
-def _walk(target: ArrayView, source: ArrayView) -> _Walk:
+def _walk(target: ArrayView, source: ArrayView) -> _PairedWalk:
     to, origin, outer = target.address, source.address, []
     for extent, step, source_step in zip(target.shape, target.strides, source.strides, strict=True):
         if step <= 0:
@@ -100,7 +100,7 @@ def _walk(target: ArrayView, source: ArrayView) -> _Walk:
             axes[-1] = _Axis(extent * axis.extent, step, source_step)
         else:
             axes.append(axis)
-    return _Walk(to, origin, axes)
+    return _PairedWalk(to, origin, axes)
 
 
 def _range(name: str, view: ArrayView, *, mutable: bool) -> protocol.BufferRange:
@@ -109,7 +109,7 @@ def _range(name: str, view: ArrayView, *, mutable: bool) -> protocol.BufferRange
 
 
 def _launch(
-    walk: _Walk,
+    walk: _PairedWalk,
     value: bytes,
     buffers: Sequence[protocol.BufferRange],
     device: Device,
