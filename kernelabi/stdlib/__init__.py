@@ -1,5 +1,6 @@
 """The library for kernels. It is written in the kernel language, and also runs on the host.
 
+language                the names that the other modules are written with
 blending, geometry      clamp, lerp and the like; lengths and distances
 matrices, quaternions   `Mat2`, `Mat3`, `Mat4` and `Quat`
 complexes               the arithmetic that the compiler calls for `c64` and `c128`

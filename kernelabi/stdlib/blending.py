@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from kernelabi.lang.functions import function
-from kernelabi.lang.typesystem.scalars import Float, Number
-from kernelabi.lang.vectors import by_element
+from kernelabi.stdlib.language import Float, Number, by_element, function
 
 N = TypeVar("N", bound=Number)
 F = TypeVar("F", bound=Float)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar, overload
 
-from kernelabi.lang import math
-from kernelabi.lang.functions import function
-from kernelabi.lang.math import copysign, hypot, inf, isinf
-from kernelabi.lang.typesystem.scalars import c64, c128, f32, f64, u64
+from kernelabi.stdlib.language import c64, c128, f32, f64, function, math, u64
 
 C = TypeVar("C", c64, c128)
 
@@ -23,7 +20,7 @@ def absolute(z: c64) -> f32: ...
 def absolute(z: c128) -> f64: ...
 @function
 def absolute(z: c64 | c128) -> f32 | f64:
-    return hypot(z.real, z.imag)
+    return math.hypot(z.real, z.imag)
 
 
 @function
@@ -66,7 +63,7 @@ def power(z: C, exponent: C) -> C:
 def exp(z: C) -> C:
     if z.imag == 0:
         return complex(math.exp(z.real), z.imag)
-    if z.real == -inf and not math.isfinite(z.imag):
+    if z.real == -math.inf and not math.isfinite(z.imag):
         return 0
     turn = complex(math.cos(z.imag), math.sin(z.imag))
     if z.real > 80:  # The modulus alone may overflow where neither part does.
@@ -92,7 +89,7 @@ def log(z: C) -> C:
 @function
 def sqrt(z: C) -> C:
     """The principal root. On the negative axis, the sign of the zero picks the side."""
-    if z == 0 or isinf(z.imag):
+    if z == 0 or math.isinf(z.imag):
         return complex(abs(z.imag), z.imag)
     is_large = max(abs(z.real), abs(z.imag)) > 1  # Scaling keeps the sum from either limit.
     scaled = z * 0.0625 if is_large else z * 2.0**60
@@ -100,5 +97,5 @@ def sqrt(z: C) -> C:
     larger = root * 4 if is_large else root * 2.0**-30
     smaller = abs(z.imag) / (2 * larger)
     if z.real >= 0:
-        return complex(larger, copysign(smaller, z.imag))
-    return complex(smaller, copysign(larger, z.imag))
+        return complex(larger, math.copysign(smaller, z.imag))
+    return complex(smaller, math.copysign(larger, z.imag))

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from kernelabi.lang.functions import function
-from kernelabi.lang.math import dot, sqrt
-from kernelabi.lang.typesystem.scalars import Float
-from kernelabi.lang.vectors import Vec2, Vec3, Vec4
+from kernelabi.stdlib.language import Float, Hint, Vec2, Vec3, Vec4, function, math
 from kernelabi.stdlib.quaternions import Quat
 
 F = TypeVar("F", bound=Float)
-V = TypeVar("V")
+V = TypeVar("V", bound=Hint["Vector[Any] | Quat[Any]"])
 
 Vector = Vec2[F] | Vec3[F] | Vec4[F]
 
@@ -21,13 +18,13 @@ def length(v: Vector[F] | Quat[F]) -> F:
     """The Euclidean length."""
     if isinstance(v, Quat):
         return length(Vec4[F](v.x, v.y, v.z, v.w))
-    return sqrt(dot(v, v))
+    return math.sqrt(math.dot(v, v))
 
 
 @function
 def distance(a: Vector[F], b: Vector[F]) -> F:
     """The length of `a - b`."""
-    return length(a - b)
+    return length(a - b)  # type: ignore[operator]  # The compiler refuses two lengths.
 
 
 @function

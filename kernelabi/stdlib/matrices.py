@@ -6,21 +6,29 @@ Loops over rows and columns have constant bounds, so they are unrolled and work 
 from __future__ import annotations
 
 import ctypes
-from typing import ClassVar, Generic, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar, overload
 
-from kernelabi.lang.cells import FixedArray
-from kernelabi.lang.functions import function, on_host
-from kernelabi.lang.intrinsics import bitcast
-from kernelabi.lang.math import cross, dot
-from kernelabi.lang.structs import Struct
-from kernelabi.lang.typesystem.scalars import Float, Number
-from kernelabi.lang.typesystem.types import AnnotationError
-from kernelabi.lang.vectors import Vec, Vec2, Vec3, Vec4
+from kernelabi.stdlib.language import (
+    AnnotationError,
+    FixedArray,
+    Float,
+    Hint,
+    Number,
+    Struct,
+    Vec,
+    Vec2,
+    Vec3,
+    Vec4,
+    bitcast,
+    function,
+    math,
+    on_host,
+)
 
 T = TypeVar("T", bound=Number)
 F = TypeVar("F", bound=Float)
-Row = TypeVar("Row")
-M = TypeVar("M")
+Row = TypeVar("Row", bound=Hint["Vec[Any]"])
+M = TypeVar("M", bound=Hint["Matrix[Any, Any]"])
 
 
 def _item_in_place(matrix: Matrix[T, Row], index: int | tuple[int, int]) -> object:
@@ -28,7 +36,7 @@ def _item_in_place(matrix: Matrix[T, Row], index: int | tuple[int, int]) -> obje
     if isinstance(index, tuple):
         i, j = index
         return matrix.rows[i][j]
-    row = (Vec2, Vec3, Vec4)[len(matrix) - 2][type(matrix.rows[index][0])]
+    row: Any = (Vec2, Vec3, Vec4)[len(matrix) - 2][type(matrix.rows[index][0])]
     return row.from_buffer(matrix, index % len(matrix) * ctypes.sizeof(row))
 
 
@@ -36,6 +44,8 @@ class Matrix(Struct, Generic[T, Row]):
     """What the three sizes have in common. Each adds `rows`, which is n by n numbers."""
 
     shape: ClassVar[tuple[int, int]]
+    if TYPE_CHECKING:
+        rows: FixedArray[FixedArray[T, Any], Any]
 
     __array_ufunc__ = None  # Without this, numpy would make `f32(2) * m` an array.
 
@@ -47,17 +57,18 @@ class Matrix(Struct, Generic[T, Row]):
     def __init__(self, *parts: T | Row) -> None:
         """Build it from n rows, from n² numbers row by row, or from nothing as zeros."""
         n = self.shape[0]
-        if len(parts) == n and isinstance(parts[0], Vec):
-            for i in range(n):
-                self[i] = parts[i]
-        elif len(parts) == n * n and not isinstance(parts[0], Vec):
-            for k in range(n * n):
-                self.rows[k // n][k % n] = parts[k]
-        elif len(parts):
+        if len(parts) == 0:
+            return
+        if len(parts) != (n if isinstance(parts[0], Vec) else n * n):
             raise AnnotationError(
                 f"A `{type(self).__name__}` cannot be built from {len(parts)} of these.",
                 f"Give {n} rows or {n * n} numbers. `identity()` has ones on the diagonal.",
             )
+        for k, part in enumerate(parts):
+            if isinstance(part, Vec):
+                self[k] = part
+            else:
+                self.rows[k // n][k % n] = part
 
     @classmethod
     @function
@@ -90,8 +101,10 @@ class Matrix(Struct, Generic[T, Row]):
     @function(mutates="self")
     def __setitem__(self, index: int | tuple[int, int], value: Row | T) -> None:
         if isinstance(index, tuple):
+            assert not isinstance(value, Vec)
             self.rows[index[0]][index[1]] = value
         else:
+            assert isinstance(value, Vec)
             for j in range(self.shape[1]):
                 self.rows[index][j] = value[j]
 
@@ -105,7 +118,7 @@ class Matrix(Struct, Generic[T, Row]):
 
     @function
     def __add__(self, other: Self) -> Self:
-        result = type(self)()
+        result: Self = type(self)()
         for i in range(self.shape[0]):
             result[i] = self[i] + other[i]
         return result
@@ -116,7 +129,7 @@ class Matrix(Struct, Generic[T, Row]):
 
     @function
     def __neg__(self) -> Self:
-        result = type(self)()
+        result: Self = type(self)()
         for i in range(self.shape[0]):
             result[i] = -self[i]
         return result
@@ -127,7 +140,7 @@ class Matrix(Struct, Generic[T, Row]):
             raise AnnotationError(
                 "`*` multiplies a matrix by a number.", "Write `@` for a product."
             )
-        result = type(self)()
+        result: Self = type(self)()
         for i in range(self.shape[0]):
             result[i] = self[i] * factor
         return result
@@ -136,7 +149,7 @@ class Matrix(Struct, Generic[T, Row]):
 
     @function
     def __truediv__(self, divisor: T) -> Self:
-        result = type(self)()
+        result: Self = type(self)()
         for i in range(self.shape[0]):
             result[i] = self[i] / divisor
         return result
@@ -148,11 +161,14 @@ class Matrix(Struct, Generic[T, Row]):
     @function
     def __matmul__(self, other: Row | Self) -> Row | Self:
         """The product with a matrix, or with a vector as a column."""
-        n, result = self.shape[0], type(other)()
+        n = self.shape[0]
+        if isinstance(other, Vec):
+            column = type(other)()
+            for i in range(n):
+                column[i] = math.dot(bitcast(self.rows[i], Row), other)
+            return column
+        result = type(self)()
         for i in range(n):
-            if isinstance(other, Vec):
-                result[i] = dot(bitcast(self.rows[i], Row), other)
-                continue
             for j in range(n):
                 total = self.rows[i][0] * other.rows[0][j]
                 for k in range(1, n):
@@ -163,9 +179,9 @@ class Matrix(Struct, Generic[T, Row]):
     @function
     def __rmatmul__(self, row: Row) -> Row:
         """The product with a vector as a row, which weighs the rows of the matrix."""
-        result = row[0] * self[0]
+        result: Row = self[0] * row[0]
         for i in range(1, self.shape[0]):
-            result += row[i] * self[i]
+            result += self[i] * row[i]
         return result
 
 
@@ -209,13 +225,13 @@ def outer(a: Vec3[T], b: Vec3[T]) -> Mat3[T]: ...
 @overload
 def outer(a: Vec4[T], b: Vec4[T]) -> Mat4[T]: ...
 @function
-def outer(a: Vec, b: Vec) -> Matrix[T, Row]:
+def outer(a: Vec[T], b: Vec[T]) -> Matrix[T, Any]:
     """The matrix whose element `[i, j]` is `a[i] * b[j]`."""
-    if isinstance(a, Vec2):
-        return Mat2[T](a.x * b, a.y * b)
-    if isinstance(a, Vec3):
-        return Mat3[T](a.x * b, a.y * b, a.z * b)
-    return Mat4[T](a.x * b, a.y * b, a.z * b, a.w * b)
+    result = Mat2[T]() if len(a) == 2 else Mat3[T]() if len(a) == 3 else Mat4[T]()
+    for i in range(len(a)):
+        for j in range(len(b)):
+            result.rows[i][j] = a[i] * b[j]
+    return result
 
 
 @function
@@ -230,7 +246,7 @@ def trace(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
 @function
 def determinant(m: Mat2[T] | Mat3[T] | Mat4[T]) -> T:
     """The determinant, by expanding along the first row."""
-    return dot(m[0], _cofactors(m)[0])
+    return math.dot(m[0], _cofactors(m)[0])
 
 
 @overload
@@ -243,7 +259,8 @@ def inverse(m: Mat4[F]) -> Mat4[F]: ...
 def inverse(m: Matrix[F, Row]) -> Matrix[F, Row]:
     """The inverse, by Cramer's rule with no pivoting. A singular matrix gives infinities or NaN."""
     cofactors = _cofactors(m)
-    return transpose(cofactors) * (1 / dot(m[0], cofactors[0]))
+    scale: F = 1 / math.dot(m[0], cofactors[0])
+    return transpose(cofactors) * scale
 
 
 @function
@@ -253,7 +270,7 @@ def _cofactors(m: M) -> M:
         return type(m)(m[1, 1], -m[1, 0], -m[0, 1], m[0, 0])
     a, b, c = m[0], m[1], m[2]
     if isinstance(m, Mat3):
-        return type(m)(cross(b, c), cross(c, a), cross(a, b))
+        return type(m)(math.cross(b, c), math.cross(c, a), math.cross(a, b))
     d = m[3]
     return type(m)(_cross4(b, c, d), -_cross4(a, c, d), _cross4(d, a, b), -_cross4(c, a, b))
 

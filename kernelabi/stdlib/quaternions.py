@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Generic, Self, TypeVar
 
-from kernelabi.lang.functions import function, on_host
-from kernelabi.lang.math import cos, cross, dot, sin, sqrt
-from kernelabi.lang.structs import Struct
-from kernelabi.lang.typesystem.scalars import Float
-from kernelabi.lang.vectors import Vec3
+from kernelabi.stdlib.language import Float, Struct, Vec3, function, math, on_host
 from kernelabi.stdlib.matrices import Mat3
 
 T = TypeVar("T", bound=Float)
@@ -35,11 +31,11 @@ class Quat(Struct, Generic[T]):
     @function
     def from_axis_angle(cls, axis: Vec3[T], angle: T) -> Self:
         """The turn by `angle` radians about `axis`, of any length. An axis of 0 gives no turn."""
-        size = sqrt(dot(axis, axis))
+        size = math.sqrt(math.dot(axis, axis))
         if size == 0:
             return cls.identity()
-        x, y, z = axis * (sin(angle / 2) / size)
-        return cls(x, y, z, cos(angle / 2))
+        x, y, z = axis * (math.sin(angle / 2) / size)
+        return cls(x, y, z, math.cos(angle / 2))
 
     @function
     def conjugate(self) -> Self:
@@ -50,8 +46,8 @@ class Quat(Struct, Generic[T]):
     def rotate(self, v: Vec3[T]) -> Vec3[T]:
         """The vector `v`, turned by this quaternion of length 1."""
         axis = Vec3[T](self.x, self.y, self.z)
-        twice = 2 * cross(axis, v)
-        return v + self.w * twice + cross(axis, twice)
+        twice = 2 * math.cross(axis, v)
+        return v + self.w * twice + math.cross(axis, twice)
 
     @function
     def to_matrix(self) -> Mat3[T]:
@@ -94,7 +90,7 @@ class Quat(Struct, Generic[T]):
 
     @function
     def __neg__(self) -> Self:
-        return self * -1
+        return type(self)(-self.x, -self.y, -self.z, -self.w)
 
     @on_host(Struct.__eq__)
     @function

@@ -5,15 +5,21 @@ from __future__ import annotations
 from math import log, pi
 from typing import TypeVar
 
-import numpy as np
+from kernelabi.stdlib.language import (
+    Integer,
+    Struct,
+    bitcast,
+    cast,
+    f32,
+    function,
+    i32,
+    math,
+    multiply_wide,
+    u32,
+    u64,
+)
 
-from kernelabi.lang.functions import function
-from kernelabi.lang.intrinsics import bitcast, cast, multiply_wide
-from kernelabi.lang.math import clz, sqrt
-from kernelabi.lang.structs import Struct
-from kernelabi.lang.typesystem.scalars import Integer, f32, i32, u64
-
-Word = np.uint32
+Word = u32  # Within `Philox`, `u32` is a method.
 N = TypeVar("N", bound=Integer)
 S = TypeVar("S", bound=Integer)
 
@@ -62,7 +68,7 @@ class Philox(Struct):
     @function(mutates="self")
     def normal(self) -> f32:
         """A standard normal number, from two words by Box and Muller's method."""
-        radius = sqrt(-2 * _log((f32(self.u32()) + 0.5) * 2**-32))
+        radius = math.sqrt(-2 * _log((f32(self.u32()) + 0.5) * 2**-32))
         return radius * _sin((f32(cast(self.u32(), i32)) + 0.5) * (pi * 2**-32))
 
     @function(mutates="self")
@@ -74,7 +80,7 @@ class Philox(Struct):
             bits = u64(self.u32())
             if last >> 32:
                 bits = bits << 32 | u64(self.u32())
-            offset = bits & ~u64(0) >> clz(last | 1) if last else last
+            offset = bits & (~u64(0) >> math.clz(last | 1)) if last else last  # As wide as `last`.
             if offset <= last:
                 return cast(cast(low, u64) + offset, N)
 

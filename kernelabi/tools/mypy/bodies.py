@@ -10,13 +10,16 @@ from typing import cast
 
 from mypy import errorcodes
 from mypy.checker import TypeChecker
-from mypy.nodes import ARG_STAR, CallExpr, FuncDef, IndexExpr, TempNode
+from mypy.nodes import ARG_STAR, CallExpr, Expression, FuncDef, IndexExpr, NameExpr, TempNode
 from mypy.plugin import CheckerPluginInterface, MethodContext
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import AnyType, CallableType, Type, TypeOfAny
+from mypy.types import AnyType, CallableType, Type, TypeOfAny, TypeType
 
 from kernelabi.tools.mypy import literals, queries, syntax
 
+_TAKING_TYPES = {
+    f"{queries.STUBS}.intrinsics.{name}" for name in ("bitcast", "cast", "local", "shared")
+}
 _OF_TYPES_AS_VALUES = (
     "is a type variable and only valid in type context",  # `shared(8, T)`
     "generics cannot be used with class or instance checks",
@@ -35,7 +38,7 @@ _CURABLE = (
 
 def allow_language(api: CheckerPluginInterface, definition: FuncDef) -> None:
     _drop_type_arguments(definition)
-    if literals.edit(api, definition) | _call_type_variables(api, definition):
+    if literals.edit(api, definition) | _use_type_variables(api, definition):
         _check_again(api, definition)
     queries.withdraw(api, definition, lambda error: error.message.endswith(_OF_TYPES_AS_VALUES))
 
@@ -49,18 +52,27 @@ def _drop_type_arguments(definition: FuncDef) -> None:
             ]
 
 
-def _call_type_variables(api: CheckerPluginInterface, definition: FuncDef) -> bool:
-    """`T(0)` makes a `T`."""
+def _use_type_variables(api: CheckerPluginInterface, definition: FuncDef) -> bool:
+    """`T(0)` and `cast(x, T)` make a `T`, and `shared(8, T)` holds them."""
     anything = AnyType(TypeOfAny.special_form)
     function = api.named_generic_type("builtins.function", [])
-    variables = {each.fullname: each for each in syntax.type_variables(definition)}
+    variables = {each.name: each for each in syntax.type_variables(definition)}
+
+    def named(value: Expression) -> Type | None:
+        """mypy has refused a TypeVar as a value, and left its name unbound."""
+        return variables.get(value.name) if isinstance(value, NameExpr) and not value.node else None
+
     calls = (each for each in get_subexpressions(definition.body) if isinstance(each, CallExpr))
-    casts = [call for call in calls if syntax.name_of(call) in variables]
-    for call in casts:
-        variable = variables[syntax.name_of(call)]
-        made = anything if variable.values else variable  # mypy checks a body for each constraint.
-        call.callee = TempNode(CallableType([anything], [ARG_STAR], [None], made, function))
-    return bool(casts)
+    is_edited = False
+    for call in calls:
+        if made := named(call.callee):
+            call.callee = TempNode(CallableType([anything], [ARG_STAR], [None], made, function))
+            is_edited = True
+        elif syntax.name_of(call) in _TAKING_TYPES:
+            for position, given in enumerate(call.args):
+                if element := named(given):
+                    call.args[position], is_edited = TempNode(TypeType(element)), True
+    return is_edited
 
 
 def allow_empty(api: CheckerPluginInterface, definition: FuncDef) -> None:

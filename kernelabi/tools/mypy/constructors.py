@@ -25,6 +25,7 @@ from mypy.types import (
 from kernelabi.tools.mypy import queries
 
 _ANY: Type = AnyType(TypeOfAny.special_form)
+_BASES = queries.STUBS, "_ctypes.", "builtins."
 
 
 def restore_cast(context: ClassDefContext) -> None:
@@ -93,8 +94,10 @@ def allow_lengths(context: FunctionSigContext) -> FunctionLike:
 
 
 def add_to_struct(context: ClassDefContext) -> None:
-    own = context.cls.info.names.get("__init__")
-    if (own and not own.plugin_generated) or context.cls.fullname.startswith(queries.STUBS):
+    classes = [each for each in context.cls.info.mro if not each.fullname.startswith(_BASES)]
+    found = filter(None, (each.names.get("__init__") for each in classes))
+    is_written = any(not each.plugin_generated for each in found)
+    if is_written or context.cls.fullname.startswith(queries.STUBS):
         return
     fields = [
         target.node

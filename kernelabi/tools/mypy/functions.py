@@ -34,6 +34,10 @@ def mark(context: Call, function: CallableType, definition: FuncDef) -> Callable
         if name not in parameters:
             message = f'`mutates` names "{name}", which is no parameter of "{definition.name}"'
             context.api.fail(message, where, code=CODE)
+    if definition.name in ("__eq__", "__ne__"):  # mypy asks for `object`, which kernels lack.
+        anything = context.api.named_generic_type("builtins.object", [])
+        others = [anything] * len(function.arg_types[1:])
+        function = function.copy_modified([*function.arg_types[:1], *others])
     listed = LiteralType(" ".join(names), context.api.named_generic_type("builtins.str", []))
     return function.copy_modified(fallback=function.fallback.copy_with_extra_attr(_MARK, listed))
 

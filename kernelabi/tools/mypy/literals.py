@@ -82,6 +82,7 @@ def edit(api: CheckerPluginInterface, definition: FuncDef) -> bool:
         _type_generic_starts(definition, result),
         _open_variables(api, definition),
         _convert_results(api, definition, result),
+        _convert_defaults(api, definition),
         _convert_arguments(api, definition),
     ]
     return any(edits)
@@ -127,6 +128,16 @@ def _convert_results(api: CheckerPluginInterface, definition: FuncDef, result: T
         if statement.expr:
             statement.expr = _converted(api, statement.expr, _RESULT, result)
     return True
+
+
+def _convert_defaults(api: CheckerPluginInterface, definition: FuncDef) -> bool:
+    declared = definition.type.arg_types if isinstance(definition.type, CallableType) else []
+    is_edited = False
+    for argument, type in zip(definition.arguments, declared, strict=False):
+        if argument.initializer and queries.is_generic_number(type):
+            argument.initializer = _converted(api, argument.initializer, _RESULT, type)
+            is_edited = True
+    return is_edited
 
 
 def _convert_arguments(api: CheckerPluginInterface, definition: FuncDef) -> bool:

@@ -57,7 +57,7 @@ def _module() -> ka.Module:
 def step(x: object, amount: int, stream: ka.Stream | None = None, *, slowly: bool = False) -> None:
     """Queue `x = 2 * x + amount`."""
     if is_on_amd():
-        return _step[4, 256, stream](x, amount, _ROUNDS * slowly)  # type: ignore[arg-type]
+        return _step[4, 256, stream](x, amount, _ROUNDS * slowly)  # type: ignore[kernel]
     delay = _DELAY if slowly and ka.device().name != "cpu" else 0
     return _module()["step"][4, 256, stream](x, amount, SIZE, delay)
 
