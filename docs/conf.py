@@ -13,11 +13,11 @@ myst_heading_anchors = 3
 smartquotes = False
 default_role = "code"
 
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"members": True, "undoc-members": True, "no-value": True}
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # The types that users get are those of the stubs, not of the sources.
-toc_object_entries_show_parents = "hide"
+toc_object_entries = False
 
 html_theme = "furo"
 html_static_path = ["static"]
