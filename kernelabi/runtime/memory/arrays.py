@@ -40,10 +40,7 @@ RecordT = TypeVar("RecordT", bound=ctypes.Structure | ctypes.Union)
 
 
 class DeviceArray(DescribedArray, Generic[T]):
-    """An array in a device's memory, from `to_device`, `view`, `empty` and their kin.
-
-    It offers DLPack and, on an NVIDIA GPU, the CUDA Array Interface.
-    """
+    """An array in a device's memory, from `to_device`, `view`, `empty` and their kin."""
 
     __slots__ = ("__dict__", "__weakref__", "_description")  # the fast path reads the last
 
