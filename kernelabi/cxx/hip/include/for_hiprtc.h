@@ -87,7 +87,7 @@ extern const unsigned hipStreamNonBlocking, hipEventDefault, hipDeviceAttributeC
 const char* hipGetErrorString(hipError_t);
 const char* hipGetErrorName(hipError_t);
 
-#define __KA_CALL(name) template <class... _A> hipError_t hip##name(_A&&...);
+#define __KA_CALL(name) template <class... _A> hipError_t hip##name(_A...);
 __KA_CALL(GetLastError) __KA_CALL(PeekAtLastError) __KA_CALL(GetDevice) __KA_CALL(SetDevice)
 __KA_CALL(GetDeviceCount) __KA_CALL(GetDeviceProperties) __KA_CALL(DeviceGetAttribute)
 __KA_CALL(DeviceSynchronize) __KA_CALL(DeviceReset) __KA_CALL(FuncSetAttribute)
