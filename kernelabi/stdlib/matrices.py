@@ -128,6 +128,10 @@ class Matrix(Struct, Generic[T, Row]):
         return self + -other
 
     @function
+    def __pos__(self) -> Self:
+        return self
+
+    @function
     def __neg__(self) -> Self:
         result: Self = type(self)()
         for i in range(self.shape[0]):

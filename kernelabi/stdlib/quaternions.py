@@ -89,6 +89,10 @@ class Quat(Struct, Generic[T]):
         return self + -other
 
     @function
+    def __pos__(self) -> Self:
+        return self
+
+    @function
     def __neg__(self) -> Self:
         return type(self)(-self.x, -self.y, -self.z, -self.w)
 

@@ -3,14 +3,14 @@
 from typing import Protocol, SupportsIndex, TypeAlias, TypeVar, overload, type_check_only
 
 from kernelabi.stubs.accepting import Writable
-from kernelabi.stubs.scalars import FloatLiteral, Integer, IntLiteral, Real, f64, i32, i64
-from kernelabi.stubs.structs import Vec
+from kernelabi.stubs.scalars import FloatLiteral, Integer, IntLiteral, Real, f64
+from kernelabi.stubs.structs import MadeOf
 
 _T = TypeVar("_T")
 _Struct = TypeVar("_Struct")
 _F = TypeVar("_F", bound=Real)
 _I = TypeVar("_I", bound=Integer)
-_Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | Vec[i32] | Vec[i64]
+_Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | MadeOf[int]
 
 @type_check_only
 class _Update(Protocol):

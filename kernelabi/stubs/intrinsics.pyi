@@ -57,7 +57,7 @@ def threadfence() -> None:
     """Make this thread's earlier writes visible to the whole device before its later ones."""
 
 class _Allocator(Protocol):
-    """Uninitialised memory of a constant shape. Given a TypeVar, its element type is unknown."""
+    """Uninitialised memory of a constant shape. For a TypeVar, its type takes the plugin."""
 
     @overload
     def __call__(self, shape: int | tuple[int], element: _Class[_T]) -> MutSlice[_T]: ...

@@ -8,6 +8,7 @@ from typing import (
     Annotated,
     Any,
     Generic,
+    Literal,
     Never,
     Protocol,
     SupportsIndex,
@@ -19,18 +20,18 @@ from typing import (
 import numpy as np
 
 from kernelabi.stubs.accepting import MYPY, Accepts, Aggregate, Array, Convertible, Holds, Writable
-from kernelabi.stubs.scalars import FloatLiteral, IntLiteral, Real, i32, i64
-from kernelabi.stubs.structs import Vec2, Vec3
+from kernelabi.stubs.scalars import FloatLiteral, IntLiteral, Real
+from kernelabi.stubs.structs import Coordinates
 
 _T = TypeVar("_T")
 _Key = TypeVar("_Key")
 _Self = TypeVar("_Self", bound=Holds[object])
 
 Index: TypeAlias = SupportsIndex
-_Index2D: TypeAlias = tuple[Index, Index] | Vec2[i32] | Vec2[i64]
+_Index2D: TypeAlias = tuple[Index, Index] | Coordinates[int, Literal[2]]
 _Cut: TypeAlias = tuple[Index, slice] | tuple[slice, Index]
-_Index3D: TypeAlias = tuple[Index, Index, Index] | Vec3[i32] | Vec3[i64]
-_Index4D: TypeAlias = tuple[Index, Index, Index, Index]
+_Index3D: TypeAlias = tuple[Index, Index, Index] | Coordinates[int, Literal[3]]
+_Index4D: TypeAlias = tuple[Index, Index, Index, Index] | Coordinates[int, Literal[4]]
 
 class Stores(Writable[_T], Generic[_T, _Key]):
     """The last two overloads let a generic kernel store a literal in its `T`."""

@@ -4,7 +4,18 @@
 
 import ctypes
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, Never, Self, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Never,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 import numpy as np
 import numpy.typing as npt
@@ -39,6 +50,9 @@ Factor: TypeAlias = Exactly[_T] | int | Accepts[float | np.integer | np.floating
 class MadeOf(Generic[_T_co]):
     """A base by which a bound can ask for floats, or for integers, as the elements."""
 
+class Coordinates(Generic[_T_co, _Length]):
+    """A base by which an index can ask for so many integers, of any one type."""
+
 class Vec(Struct, MadeOf[_T]):
     x: _T
     y: _T
@@ -70,12 +84,12 @@ class Vec(Struct, MadeOf[_T]):
     def __gt__(self, other: Never, /) -> bool:
         """Vectors have no order. `min` and `max`, which work by element, ask for this."""
 
-class Vec2(Vec[_T]):
+class Vec2(Vec[_T], Coordinates[_T, Literal[2]]):
     """`Vec2[f32]` is CUDA's `float2`."""
 
     def __init__(self, x: Component[_T] = 0, y: Component[_T] = 0) -> None: ...
 
-class Vec3(Vec[_T]):
+class Vec3(Vec[_T], Coordinates[_T, Literal[3]]):
     """`Vec3[f32]` is CUDA's `float3`."""
 
     z: _T
@@ -83,7 +97,7 @@ class Vec3(Vec[_T]):
         self, x: Component[_T] = 0, y: Component[_T] = 0, z: Component[_T] = 0
     ) -> None: ...
 
-class Vec4(Vec[_T]):
+class Vec4(Vec[_T], Coordinates[_T, Literal[4]]):
     """`Vec4[f32]` is CUDA's `float4`."""
 
     z: _T

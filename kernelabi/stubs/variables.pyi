@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 from kernelabi.runtime.device import Device
 from kernelabi.stubs import scalars
 from kernelabi.stubs.parameters import MutSlice, MutSlice2D, MutSlice3D, Slice, Slice2D, Slice3D
+from kernelabi.stubs.structs import MadeOf
 
 _T = TypeVar("_T")
 _Row = TypeVar("_Row")
@@ -22,7 +23,7 @@ _1D: TypeAlias = np.ndarray[tuple[int], np.dtype[np.generic]]
 _2D: TypeAlias = np.ndarray[tuple[int, int], np.dtype[np.generic]]
 _3D: TypeAlias = np.ndarray[tuple[int, int, int], np.dtype[np.generic]]
 _4D: TypeAlias = np.ndarray[tuple[int, int, int, int], np.dtype[np.generic]]
-_Key: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
+_Key: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | MadeOf[int]
 
 # Given a plain NDArray as context, mypy would fit any `np.array(...)` to the first overload.
 # An array of unknown dtype does fit that one, so that one gives elements of type `Any`.

@@ -66,5 +66,6 @@ def test_pytest_leaves_the_modules_of_the_wheel_alone(run, tmp_path):
 
 @pytest.mark.parametrize("checker", [["mypy"], ["pyright", "--pythonpath", sys.executable]])
 def test_the_install_for_development_has_them_too(checker, run, tmp_path):
-    (tmp_path / "program.py").write_text("import kernelabi as ka\nreveal_type(ka.warp.ballot(1))")
+    program = "import kernelabi as ka\nreveal_type(ka.random.Philox(1, 2).u32())"
+    (tmp_path / "program.py").write_text(program)
     assert re.search(r'is "(\w+\.)*u32"', run(*checker, "program.py", PYTHONPATH=""))

@@ -91,6 +91,7 @@ _FUNCTIONS: dict[str, Callable[[FunctionContext], Type]] = {
     "builtins.abs": arithmetic.keep_type,
     "builtins.len": arithmetic.give_length,
     f"{queries.STUBS}.structs.dtype": shapes.remember_struct,
+    bodies.SPREAD: bodies.as_tuple,
     **literals.CONVERSIONS,
 }
 _METHODS: dict[str, Callable[[MethodContext], Type]] = {
@@ -135,6 +136,8 @@ class _Plugin(Plugin):
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         if hook := _FUNCTIONS.get(fullname) or _library_hook(fullname):
             return hook
+        if self._is_struct(fullname):
+            return constructors.deduce_types
         node = self._find(fullname)
         is_ours = functions.mutated_parameters(node) is not None
         return partial(functions.check_call, node) if node and is_ours else None

@@ -11,12 +11,14 @@ from typing import cast
 from mypy import errorcodes
 from mypy.checker import TypeChecker
 from mypy.nodes import ARG_STAR, CallExpr, Expression, FuncDef, IndexExpr, NameExpr, TempNode
-from mypy.plugin import CheckerPluginInterface, MethodContext
+from mypy.plugin import CheckerPluginInterface, FunctionContext, MethodContext
 from mypy.server.subexpr import get_subexpressions
-from mypy.types import AnyType, CallableType, Type, TypeOfAny, TypeType
+from mypy.types import AnyType, CallableType, TupleType, Type, TypeOfAny, TypeType
 
 from kernelabi.tools.mypy import literals, queries, syntax
 
+SPREAD = "<starred argument>"
+_ANY = AnyType(TypeOfAny.special_form)
 _TAKING_TYPES = {
     f"{queries.STUBS}.intrinsics.{name}" for name in ("bitcast", "cast", "local", "shared")
 }
@@ -28,6 +30,7 @@ _OF_TYPES_AS_VALUES = (
 _CURABLE = (
     errorcodes.ARG_TYPE,
     errorcodes.ASSIGNMENT,
+    errorcodes.CALL_ARG,
     errorcodes.CALL_OVERLOAD,
     errorcodes.EMPTY_BODY,
     errorcodes.NO_ANY_RETURN,
@@ -38,15 +41,16 @@ _CURABLE = (
 
 def allow_language(api: CheckerPluginInterface, definition: FuncDef) -> None:
     _drop_type_arguments(definition)
-    if literals.edit(api, definition) | _use_type_variables(api, definition):
+    edits = [edit(api, definition) for edit in (literals.edit, _use_type_variables, _spread)]
+    if any(edits):
         _check_again(api, definition)
     queries.withdraw(api, definition, lambda error: error.message.endswith(_OF_TYPES_AS_VALUES))
 
 
 def _drop_type_arguments(definition: FuncDef) -> None:
     """The compiler decides `isinstance(v, Vec3[f32])`, and to mypy `Vec3` is as good."""
-    for call in get_subexpressions(definition.body):
-        if isinstance(call, CallExpr) and syntax.name_of(call) == "builtins.isinstance":
+    for call in _calls(definition):
+        if syntax.name_of(call) == "builtins.isinstance":
             call.args[1:] = [
                 each.base if isinstance(each, IndexExpr) else each for each in call.args[1:]
             ]
@@ -54,7 +58,6 @@ def _drop_type_arguments(definition: FuncDef) -> None:
 
 def _use_type_variables(api: CheckerPluginInterface, definition: FuncDef) -> bool:
     """`T(0)` and `cast(x, T)` make a `T`, and `shared(8, T)` holds them."""
-    anything = AnyType(TypeOfAny.special_form)
     function = api.named_generic_type("builtins.function", [])
     variables = {each.name: each for each in syntax.type_variables(definition)}
 
@@ -62,17 +65,41 @@ def _use_type_variables(api: CheckerPluginInterface, definition: FuncDef) -> boo
         """mypy has refused a TypeVar as a value, and left its name unbound."""
         return variables.get(value.name) if isinstance(value, NameExpr) and not value.node else None
 
-    calls = (each for each in get_subexpressions(definition.body) if isinstance(each, CallExpr))
     is_edited = False
-    for call in calls:
+    for call in _calls(definition):
         if made := named(call.callee):
-            call.callee = TempNode(CallableType([anything], [ARG_STAR], [None], made, function))
+            call.callee = TempNode(CallableType([_ANY], [ARG_STAR], [None], made, function))
             is_edited = True
         elif syntax.name_of(call) in _TAKING_TYPES:
             for position, given in enumerate(call.args):
                 if element := named(given):
                     call.args[position], is_edited = TempNode(TypeType(element)), True
     return is_edited
+
+
+def _spread(api: CheckerPluginInterface, definition: FuncDef) -> bool:
+    """In `f(*v)`, mypy can count the elements of a tuple, but not those of a vector."""
+    is_edited = False
+    for call in _calls(definition):
+        for position, kind in enumerate(call.arg_kinds):
+            if kind == ARG_STAR:
+                call.args[position] = literals.converted(api, call.args[position], SPREAD, _ANY)
+                is_edited = True
+    return is_edited
+
+
+def as_tuple(context: FunctionContext) -> Type:
+    given = context.arg_types[0][0]
+    element = queries.argument_of(given, queries.VECTOR)
+    for size in (2, 3, 4):
+        if element and queries.derives(given, f"{queries.VECTOR}{size}"):
+            any_tuple = context.api.named_generic_type("builtins.tuple", [_ANY])
+            return TupleType([element] * size, any_tuple)
+    return given
+
+
+def _calls(definition: FuncDef) -> list[CallExpr]:
+    return [each for each in get_subexpressions(definition.body) if isinstance(each, CallExpr)]
 
 
 def allow_empty(api: CheckerPluginInterface, definition: FuncDef) -> None:

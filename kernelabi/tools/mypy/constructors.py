@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mypy.nodes import ARG_OPT, Argument, AssignmentStmt, CallExpr, NameExpr, Var
+from mypy.nodes import ARG_OPT, Argument, AssignmentStmt, CallExpr, NameExpr, RefExpr, TypeInfo, Var
 from mypy.plugin import ClassDefContext, FunctionContext, FunctionSigContext
 from mypy.plugins.common import add_method_to_class
 from mypy.semanal_shared import has_placeholder
@@ -17,12 +17,13 @@ from mypy.types import (
     Type,
     TypeOfAny,
     TypeType,
+    TypeVarType,
     UnionType,
     flatten_nested_unions,
     get_proper_type,
 )
 
-from kernelabi.tools.mypy import queries
+from kernelabi.tools.mypy import queries, variables
 
 _ANY: Type = AnyType(TypeOfAny.special_form)
 _BASES = queries.STUBS, "_ctypes.", "builtins."
@@ -114,6 +115,32 @@ def add_to_struct(context: ClassDefContext) -> None:
             for field, type in zip(fields, types, strict=True)
         ]
         add_method_to_class(context.api, context.cls, "__init__", arguments, NoneType())
+
+
+def deduce_types(context: FunctionContext) -> Type:
+    """`Pair(x, 0.5)` is a `Pair[f32]` where `x` is an `f32`. mypy would join them to `float`."""
+    made, call = queries.instance(context.default_return_type), context.context
+    if not (made and isinstance(call, CallExpr) and _names_class(call)):
+        return context.default_return_type
+    given = dict(zip(context.callee_arg_names, context.arg_types, strict=True))
+    fields = queries.fields_of(made.copy_modified(args=list(made.type.defn.type_vars)))
+
+    def decided(variable: Type, joined: Type) -> Type:
+        own = (name for name, type in fields.items() if type == variable)
+        values = [value for name in own for value in given.get(name, [])]
+        if generic := next(filter(queries.is_generic_number, values), None):
+            return generic
+        is_mixed = queries.is_literal(joined) and not all(map(queries.is_literal, values))
+        if not (is_mixed and isinstance(variable, TypeVarType)):
+            return joined
+        return variables.decide(context.api, variable, [], values) or joined
+
+    return made.copy_modified(args=list(map(decided, made.type.defn.type_vars, made.args)))
+
+
+def _names_class(call: CallExpr) -> bool:
+    """Whether it calls the class itself, and not `Pair[f32]` or an alias of that."""
+    return isinstance(call.callee, RefExpr) and isinstance(call.callee.node, TypeInfo)
 
 
 def settable_as(field: Type, named: Callable[[str, list[Type]], Type]) -> Type:

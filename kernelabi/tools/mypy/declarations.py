@@ -11,10 +11,7 @@ from functools import partial
 
 from mypy import errorcodes
 from mypy.nodes import Decorator, FuncDef, NameExpr, TempNode
-from mypy.plugin import (
-    AnalyzeTypeContext,
-    CheckerPluginInterface,
-)
+from mypy.plugin import AnalyzeTypeContext, CheckerPluginInterface
 from mypy.types import (
     AnyType,
     CallableType,

@@ -59,14 +59,10 @@ def check_call(node: SymbolNode, context: Call) -> Type:
     if syntax.decorator_here(context.api):
         _check_arguments(mutated_parameters(node) or [], context)
     function = get_proper_type(node.type) if isinstance(node, Decorator) else None
-    is_free = isinstance(function, CallableType) and not isinstance(context, MethodContext)
-    if (
-        isinstance(function, CallableType)
-        and is_free
-        and queries.is_generic_number(function.ret_type)
-    ):
-        return arithmetic.of_generic(function, context)
-    return context.default_return_type
+    if isinstance(context, MethodContext) or not isinstance(function, CallableType):
+        return context.default_return_type
+    is_generic = queries.is_generic_number(function.ret_type)
+    return arithmetic.of_generic(function, context) if is_generic else context.default_return_type
 
 
 def _check_arguments(mutated: list[str], context: Call) -> None:

@@ -41,7 +41,7 @@ from mypy.types import (
 )
 
 from kernelabi.tools.mypy import queries, syntax
-from kernelabi.tools.mypy.queries import STUBS
+from kernelabi.tools.mypy.queries import LITERALS, STUBS
 
 _RESULT, _ARGUMENT = "<result of a function>", "<argument in a generic function>"
 _ANY = AnyType(TypeOfAny.special_form)
@@ -50,7 +50,6 @@ TOTALS = {
     for name in (*queries.FLOATS, *queries.COMPLEXES)
     for operator in ("add", "sub", "mul")
 }
-_LITERALS = ("builtins.int", "builtins.float", "builtins.complex")
 
 
 def or_literal(api: CheckerPluginInterface, type: Type) -> Type:
@@ -60,7 +59,7 @@ def or_literal(api: CheckerPluginInterface, type: Type) -> Type:
         return proper.copy_modified(items=[or_literal(api, item) for item in proper.items])
     if not (isinstance(proper, TypeVarType) and queries.is_generic_number(type)):
         return type
-    whole, real = (api.named_generic_type(name, []) for name in _LITERALS[:2])
+    whole, real = (api.named_generic_type(name, []) for name in LITERALS[:2])
     if queries.derives(proper.upper_bound, f"{STUBS}.scalars.Real"):
         return UnionType([type, whole, queries.stub(api, "accepting.Accepts", real)])
     return UnionType([type, queries.stub(api, "accepting.Accepts", whole)])
@@ -118,7 +117,7 @@ def _open_variables(api: CheckerPluginInterface, definition: FuncDef) -> bool:
 
 
 def _any_number(api: CheckerPluginInterface) -> Type:
-    return UnionType([api.named_generic_type(name, []) for name in _LITERALS])
+    return UnionType([api.named_generic_type(name, []) for name in LITERALS])
 
 
 def _convert_results(api: CheckerPluginInterface, definition: FuncDef, result: Type | None) -> bool:
@@ -126,7 +125,7 @@ def _convert_results(api: CheckerPluginInterface, definition: FuncDef, result: T
         return False
     for statement in all_return_statements(definition):
         if statement.expr:
-            statement.expr = _converted(api, statement.expr, _RESULT, result)
+            statement.expr = converted(api, statement.expr, _RESULT, result)
     return True
 
 
@@ -135,7 +134,7 @@ def _convert_defaults(api: CheckerPluginInterface, definition: FuncDef) -> bool:
     is_edited = False
     for argument, type in zip(definition.arguments, declared, strict=False):
         if argument.initializer and queries.is_generic_number(type):
-            argument.initializer = _converted(api, argument.initializer, _RESULT, type)
+            argument.initializer = converted(api, argument.initializer, _RESULT, type)
             is_edited = True
     return is_edited
 
@@ -148,12 +147,12 @@ def _convert_arguments(api: CheckerPluginInterface, definition: FuncDef) -> bool
     for call in get_subexpressions(definition.body):
         match call:
             case CallExpr(callee=IndexExpr() | CallExpr() | NameExpr(node=Var(is_argument=True))):
-                call.args = [_converted(api, each, _ARGUMENT, _ANY) for each in call.args]
+                call.args = [converted(api, each, _ARGUMENT, _ANY) for each in call.args]
                 is_edited = True
     return is_edited
 
 
-def _converted(api: CheckerPluginInterface, value: Expression, name: str, to: Type) -> CallExpr:
+def converted(api: CheckerPluginInterface, value: Expression, name: str, to: Type) -> CallExpr:
     """Pass a value through a call, so that the hook of that name can change its type."""
     function = api.named_generic_type("builtins.function", [])
     convert = CallableType([_ANY], [ARG_POS], [None], to, function, name=name)
@@ -169,8 +168,7 @@ def _as_result(context: FunctionContext) -> Type:
 
 def _as_argument(context: FunctionContext) -> Type:
     given = context.arg_types[0][0]
-    choices = filter(None, map(queries.instance, flatten_nested_unions([given])))
-    return _ANY if any(each.type.fullname in _LITERALS for each in choices) else given
+    return _ANY if any(map(queries.is_literal, flatten_nested_unions([given]))) else given
 
 
 CONVERSIONS = {_RESULT: _as_result, _ARGUMENT: _as_argument}
@@ -186,7 +184,7 @@ def keep_open(context: MethodContext) -> Type:
     body = syntax.statements(syntax.body_here(api))
     if not any(isinstance(each, OperatorAssignmentStmt) and each.lvalue is name for each in body):
         return result
-    if variable.type not in (_any_number(api), api.named_generic_type(_LITERALS[2], [])):
+    if variable.type not in (_any_number(api), api.named_generic_type(LITERALS[2], [])):
         return result
-    is_complex = queries.derives(result, _LITERALS[2])
-    return cast(TypeChecker, api).named_type(_LITERALS[2 if is_complex else 1])
+    is_complex = queries.derives(result, LITERALS[2])
+    return cast(TypeChecker, api).named_type(LITERALS[2 if is_complex else 1])

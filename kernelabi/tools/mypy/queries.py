@@ -40,6 +40,7 @@ RECORD = f"{STUBS}.parameters.Record"
 SHARED = f"{STUBS}.parameters.Shared"
 POINTERS = (f"{STUBS}.parameters.Ptr", f"{STUBS}.parameters.MutPtr")
 CTYPES = "_ctypes._CData"
+LITERALS = ("builtins.int", "builtins.float", "builtins.complex")
 
 INTEGERS = frozenset({"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"})
 FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
@@ -123,6 +124,12 @@ def numbers_of(api: CheckerPluginInterface, type: Type) -> frozenset[str]:
     if not found.type.has_base("numpy.number"):
         return frozenset()
     return frozenset(name for name in SCALARS.values() if is_subtype(scalar(api, name), found))
+
+
+def is_literal(type: Type) -> bool:
+    """Whether it is one of Python's own numbers, which takes the type that it meets."""
+    found = instance(type)
+    return found is not None and found.type.fullname in LITERALS
 
 
 def is_generic_number(type: Type | None) -> TypeGuard[Type]:

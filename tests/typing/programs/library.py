@@ -7,7 +7,9 @@ import numpy as np
 import numpy.typing as npt
 
 import kernelabi as ka
-from kernelabi import c64, c128, f32, f64, i32, u32, u64
+from kernelabi import c64, c128, f32, f64, i16, i32, u32, u64
+from kernelabi.math import lerp, sqrt, trace
+from kernelabi.random import Philox
 
 F = TypeVar("F", bound=ka.Float)
 N = TypeVar("N", bound=ka.Number)
@@ -16,6 +18,7 @@ T = TypeVar("T")
 Vector = ka.Vec3[f32]
 Matrix = ka.Mat3[f32]
 Rotation = ka.Quat[f32]
+VISITS = ka.Global(np.zeros((2, 2), np.float32))
 ROOTS = ka.Constant(np.array([1, 1j, -1, -1j], np.complex64))
 
 
@@ -248,6 +251,32 @@ def transform(m: ka.Mat3[F], turns: ka.Slice[ka.Quat[F]], points: ka.MutSlice[ka
     points[0] = m @ turns[0].rotate(points[0])
 
 
+@ka.kernel
+def deposit(v: ka.MutSlice[Vector], m: ka.MutSlice[Matrix], z: ka.MutSlice[c64], x: f32) -> None:
+    v[1] = ka.atomic.add(v, 0, v[1])
+    m[1] = +ka.atomic.max(m, 0, m[1])
+    z[1] = ka.atomic.sub(z, 0, z[1])
+    ka.atomic.add(z, 0, 1j)
+    ka.atomic.add(z, 0, x)
+    ka.atomic.min(z, 0, sqrt(trace(m[0])) + Philox(1, 2).uniform(), field="real")
+
+
+@ka.kernel
+def grids(a: ka.MutSlice2D[f32], b: ka.MutSlice3D[f32], c: ka.MutSlice4D[f32], v: Vector) -> None:
+    pixel, voxel, texel = ka.Vec2[u32](), ka.Vec3[i16](), ka.Vec4[i32]()
+    a[pixel] = b[voxel] + c[texel] + VISITS[pixel]
+    b[voxel] += lerp(*v)
+    c[texel] = VISITS[pixel] = ka.math.hypot(*v)
+    ka.atomic.add(a, pixel, 1)
+
+
+@ka.kernel
+def votes(wide: ka.MutSlice[u64]) -> None:
+    lanes = ka.warp.ballot(wide[0] > 0)
+    wide[1] = ka.math.popcount(lanes)
+    wide[0] = lanes & wide[0]
+
+
 def results(
     x: f32, n: i32, z: c64, v: Vector, m: Matrix, q: Rotation, rng: ka.random.Philox
 ) -> None:
@@ -292,6 +321,12 @@ draws.forall(1)(1, ka.zeros(1, ka.random.Philox), n, x)
 together[1, 32](x, n, moments)
 abstract[1, 1](halve, x, moments)
 generic[1, 1](Moments[f32](1, 2), moments, x)
-generic.check(Moments[i32](), np.zeros(1, ka.dtype(Moments[i32])), n)
+counts: Moments[i32] = Moments[i32]()
+generic.check(counts, np.zeros(1, ka.dtype(Moments[i32])), n)
 transform[1, 1](Matrix.identity(), ka.zeros(1, Rotation), points)
+deposit[1, 1](points, ka.zeros(2, Matrix), z, 1)
+grids[1, 1](ka.zeros((1, 1), f32), ka.zeros((1, 1, 1), f32), ka.zeros((1, 1, 1, 1), f32), Vector())
+votes[1, 32](ka.zeros(2, u64))
 ka.synchronize()
+assert +Matrix.identity() == Matrix.identity() and +Rotation.identity() == Rotation.identity()
+assert_type(float(ka.zeros(1, f32)[0]), float)

@@ -55,6 +55,11 @@ def vectors(
 ) -> None:
     v = out[0]
     x[0] = ka.math.normalize(v)  # wrong
+    x[0] = ka.math.trace(v)  # wrong
+    x[0] = product(*v)  # wrong, by the plugin
+    x[0] = ka.shared((2, 2), f32)[ka.Vec3[i32]()]  # wrong
+    x[0] = ka.shared((2, 2), f32)[Flat()]  # wrong
+    ka.atomic.add(out, 0, Flat())  # wrong
     x[0] = ka.math.length(x[0])  # wrong
     x[0] = ka.math.length(Wide())  # wrong
     x[0] = ka.math.distance(v, Wide())  # wrong

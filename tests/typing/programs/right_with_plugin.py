@@ -236,6 +236,65 @@ def generic_fields(out: ka.MutSlice[Tally[N]], rays: ka.Slice[Ray]) -> None:
     out[1].total = scratch.total
 
 
+class Pair(ka.Struct, Generic[N]):
+    first: N
+    second: N
+
+    @ka.function
+    def __eq__(self, other: Self) -> bool:
+        return self.first == other.first
+
+
+class Filled(ka.Struct):
+    @ka.function
+    def __init__(self, a: f32, b: f32) -> None:
+        self.fill(a + b)
+
+    @ka.function(mutates="self")
+    def fill(self, value: f32) -> None: ...
+
+
+class Level(Filled):
+    height: f32
+
+    @ka.function(mutates="self")
+    def fill(self, value: f32) -> None:
+        self.height = value
+
+
+@ka.function
+def staged(value: T) -> T:
+    slot = ka.local(1, T)
+    slot[0] = value
+    return ka.bitcast(slot[0], T)
+
+
+@ka.function
+def padded(a: N, b: N = 1) -> Pair[N]:
+    pair = Pair(a + b, 0)
+    return pair if a > 0 else Pair(b, a)
+
+
+@ka.function
+def never_called(a: N, value: T, x: f32, n: i32) -> None:
+    assert_type(N(2), N)
+    assert_type(ka.shared(8, T)[0], T)
+    assert_type(Pair(x, x), Pair[f32])
+    assert_type(Pair(0.5, second=x), Pair[f32])
+    assert_type(Pair(n, 1), Pair[i32])
+    assert_type(Pair[f64](x, 1), Pair[f64])
+
+
+@ka.kernel
+def deduced(out: ka.MutSlice[Pair[f32]], v: Vector, x: f32) -> None:
+    out[0] = Pair(ka.Vec4[f32](*v, 1).w, ka.math.atan2(*ka.Vec2[f32](x, x)))
+    if out[0] == padded(x):
+        out[0].second = staged(Level(x, 1)).height
+
+
+deduced[1, 1](ka.zeros(1, Pair[f32]), Vector(), 1)
+
+
 @ka.kernel
 def phases(z: ka.MutSlice[ka.c64], wide: ka.MutSlice[ka.c128], x: f32) -> None:
     total, late = 0j, 0
