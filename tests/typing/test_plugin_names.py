@@ -40,7 +40,7 @@ def is_defined(name):
         module, *path = name.split(".")[2:]
         file = STUBS / f"{module}.pyi"
         heading = (
-            rf"^\s*((class|def) {path[0]}\b|{path[0]}: (TypeAlias|_Allocator))" if path else ""
+            rf"^\s*((class|def) {path[0]}\b|{path[0]}: (TypeAlias|_\w+$))" if path else ""
         )
         return file.exists() and bool(re.search(heading, file.read_text(), re.M))
     try:
