@@ -39,9 +39,7 @@ def is_defined(name):
     if name.startswith("kernelabi.stubs."):
         module, *path = name.split(".")[2:]
         file = STUBS / f"{module}.pyi"
-        heading = (
-            rf"^\s*((class|def) {path[0]}\b|{path[0]}: (TypeAlias|_\w+$))" if path else ""
-        )
+        heading = rf"^\s*((class|def) {path[0]}\b|{path[0]}: (TypeAlias|_\w+$))" if path else ""
         return file.exists() and bool(re.search(heading, file.read_text(), re.M))
     try:
         found = pkgutil.resolve_name(name)
