@@ -73,6 +73,46 @@ def test_neighbours_share_a_branch(body, count):
     assert branches(kernel_of(PARAMETERS, START + body)) == count
 
 
+STRUCTS = """
+    Matrix = ka.Mat3[f32]
+
+    @ka.function(mutates="m")
+    def clear(m: Matrix) -> None:
+        m[0, 0] = 0
+
+    @ka.function
+    def corner(m: Matrix, n: int) -> f32:
+        return corner(m, n - 1) if n > 3 else m[n, n]
+
+    @ka.kernel({1})
+    def k(a: ka.MutSlice[Matrix], b: ka.Slice[Matrix], by: Matrix, i: int, j: int):
+        {0}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("a[j] = a[i] @ b[i]", 1),
+        ("m = a[i]; m[0, 1] = 2; a[j] = m @ b[i]", 1),
+        ("a[j] = by @ b[i]", 1),
+        ("a[i][0] = by[1]; a[j] = b[j]", 2),
+        ("s = ka.shared(1, Matrix); s[0] = a[i]; s[0][1] = by[1]; a[j] = b[j]", 2),
+        ("a[i] = Matrix.identity(); a[j] = b[j]", 2),
+        ("a[i][0, 1] = 2; a[j] = b[j]", 2),
+        ("a[j][0, 0] = corner(b[i], j)", 2),  # Its own fault would come first.
+    ],
+)
+def test_checks_move_ahead_of_what_writes_only_to_the_stack(body, count):
+    assert branches(run_cell(STRUCTS.format(body, "")).k) == count
+
+
+@pytest.mark.parametrize(("place", "count"), [("m", 1), ("a[i]", 2), ("s[0]", 2)])
+def test_a_call_that_is_not_inlined_is_judged_by_what_it_is_lent(place, count):
+    body = f"m, s = by, ka.shared(1, Matrix); assert i; clear({place}); assert j; a[j] = m"
+    assert branches(run_cell(STRUCTS.format(body, "boundscheck=False")).k) == count
+
+
 def test_a_loop_that_only_reads_is_checked_before_it_starts():
     body = "total = 0.0\nfor k in range(n): total += x[k] * y[k * w + 1]\nx[0] = total"
     kernel = kernel_of(PARAMETERS, START + body)

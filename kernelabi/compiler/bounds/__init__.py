@@ -5,6 +5,7 @@ listing            reads a function's text as blocks, with their dominators
 linear             linear expressions, and conditions on them
 meaning            what each register holds, and what is known at each place
 prover             decides whether a condition follows from what is known
+effects            decides what code a check may move ahead of
 rewriting, loops   drop the checks that are proved, merge the others, and move them out of loops
 writing            the code that takes their place
 

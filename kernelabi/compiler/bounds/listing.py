@@ -15,7 +15,7 @@ from kernelabi.compiler.bounds import symbols
 REGISTER = r'%(?:"[^"]*"|[-\w.$]+)'
 OPERAND = rf"(?:{REGISTER}|-?\d+|true|false)"
 
-_INTERNAL = re.compile(r"define internal (.+?) @")
+_INTERNAL = re.compile(r'define internal (.+?) @"?([^"(]*)')
 _TARGET = re.compile(rf"label ({REGISTER})")
 _BRANCH = re.compile(rf"  br i1 ({OPERAND}), label ({REGISTER}), label ({REGISTER})")
 _PHI = re.compile(rf"phi i\d+ (?:\[ {OPERAND}, {REGISTER} \](?:, )?)+")
@@ -77,7 +77,7 @@ class Listing:
     def __init__(self, text: str) -> None:
         self.heading, *lines, _ = text.split("\n")
         internal = _INTERNAL.match(self.heading)
-        self.result = internal[1] if internal else ""  # Only an internal function's type is kept.
+        self.result, self.symbol = internal.groups() if internal else ("", "")  # If it is internal.
         self.blocks: dict[str, ListedBlock] = {}
         self.definitions: dict[str, DefiningLine] = {}
         self._sources: dict[str, str] = {}

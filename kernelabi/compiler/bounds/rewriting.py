@@ -1,8 +1,8 @@
 """Replaces each function's checks with as few branches as give the same faults.
 
 A check that is proved is dropped. The others are grouped: a check joins the one before it if
-nothing between them has an effect, and its operands can be computed there. A group takes one
-branch, and only a thread that fails it works out which check came first.
+the code between them is quiet, and its operands can be computed there. A group takes one branch,
+and only a thread that fails it works out which check came first.
 """
 
 from __future__ import annotations
@@ -11,24 +11,13 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from kernelabi.compiler.bounds import linear, loops, symbols
-from kernelabi.compiler.bounds.listing import CHECK, REGISTER, CheckCall, ListedBlock, Listing
+from kernelabi.compiler.bounds import effects, linear, loops, symbols
+from kernelabi.compiler.bounds.listing import CheckCall, ListedBlock, Listing
 from kernelabi.compiler.bounds.meaning import Meaning
 from kernelabi.compiler.bounds.writing import Copier, Writer
 
 _MAX_GROUP = 24
-_FUNCTION = re.compile(r"^define .*\n(?:[^}].*\n|\n)*}", re.MULTILINE)
-_HAS_NO_EFFECT = re.compile(
-    rf"  {REGISTER} = (?:"
-    r"(?:f?add|f?sub|f?mul|[fsu]div|[su]rem|fneg|and|or|xor|shl|[al]shr|[if]cmp|select|phi|bitcast"
-    r"|[sz]ext|(?:fp)?trunc|fpext|[su]itofp|addrspacecast|getelementptr|(?:extract|insert)value) "
-    r"|load (?!atomic|volatile)"
-    r'|call [^@]*@"?(?P<callee>[^"(]*))'
-)
-_PURE_CALLEE = re.compile(
-    r"llvm\.(?:[su]min|[su]max|abs|sqrt|fabs|floor|ceil|trunc|rint|fma|copysign|m(?:in|ax)num)\."
-    rf"|(?:{re.escape(symbols.QUOTIENT)}|{re.escape(symbols.REMAINDER)})i"
-)
+_FUNCTION = re.compile(r"^(define .*\n(?:[^}].*\n|\n)*})", re.MULTILINE)
 
 
 @dataclass
@@ -41,17 +30,20 @@ class CheckGroup:
 
 def with_cheap_checks(ir: str, maths: Collection[str], unwinds: bool = False) -> str:
     """Rewrite a module from `emit.in_registers`. `maths` names functions that have no effect."""
-    call = f'call void @"{symbols.REQUIRE}"'
-
-    def rewritten(found: re.Match[str]) -> str:
-        return _Rewriter(Listing(found[0]), maths, unwinds).text() if call in found[0] else found[0]
-
-    return _FUNCTION.sub(rewritten, ir) + loops.METADATA
+    parts, quiet = _FUNCTION.split(ir), set(maths)
+    for n in reversed(range(1, len(parts), 2)):  # Most functions come after their callers.
+        if f'call void @"{symbols.REQUIRE}"' in parts[n]:
+            parts[n] = _Rewriter(Listing(parts[n]), quiet, unwinds).text()
+        if parts[n].startswith("define internal") and symbols.RECORD_FAULT not in parts[n]:
+            function = Listing(parts[n])
+            if effects.is_quiet(function, quiet):
+                quiet.add(function.symbol)
+    return "".join(parts) + loops.METADATA
 
 
 class _Rewriter:
-    def __init__(self, function: Listing, maths: Collection[str], unwinds: bool) -> None:
-        self._function, self._maths = function, maths
+    def __init__(self, function: Listing, quiet: Collection[str], unwinds: bool) -> None:
+        self._function, self._quiet = function, quiet
         self._meaning = Meaning(function)
         self._out = Writer(function, unwinds)
 
@@ -96,16 +88,7 @@ class _Rewriter:
         return Copier(self._out, lambda d: d.block is not block or d.position < position)
 
     def _is_quiet(self, block: ListedBlock, start: int, stop: int) -> bool:
-        """Whether a thread that faults after these lines might as well not have run them."""
-        for line in block.lines[start:stop]:
-            if found := _HAS_NO_EFFECT.match(line):
-                callee = found["callee"]
-                is_pure = not callee or callee in self._maths or _PURE_CALLEE.match(callee)
-                if not is_pure and " = call range(" not in line:
-                    return False
-            elif not CHECK.fullmatch(line):
-                return False
-        return True
+        return effects.are_quiet(block.lines[start:stop], self._function, self._quiet)
 
     def _needed(self, block: ListedBlock, group: CheckGroup) -> dict[CheckCall, CheckCall]:
         """Return the checks that imply the rest, with their copies. `x[i - 1]` and `x[i + 1]`
