@@ -104,6 +104,36 @@ def test_a_fault_in_a_recursion_stops_its_own_lane_and_is_the_one_reported(arch)
     assert trail[0] == 1 + 1 + 2 + 3 + 4 + 1 + 1
 
 
+NESTED_FAULTS = """
+    class Tally(ka.Struct):
+        draws: i64
+
+        @ka.function(mutates=("self", "rng"))
+        def draw(self, rng: ka.random.Philox, limit: int) -> ka.Vec2[i64]:
+            self.draws += 1
+            drawn = rng.integer(0, limit)
+            self.draws += 10
+            return ka.Vec2[i64](1, limit + 0 * drawn)
+
+    @ka.kernel
+    def k(x: ka.Slice[i64], out: ka.MutSlice[i64]):
+        i, tallies, sums = ka.thread_idx.x, ka.shared(8, Tally), ka.shared(1, ka.Vec2[i64])
+        tallies[i], sums[0], rng = Tally(0), ka.Vec2[i64](0, 0), ka.random.Philox(0, i)
+        ka.syncthreads()
+        ka.atomic.add(sums, 0, tallies[i].draw(rng, x[i]))
+        ka.syncthreads()
+        out[i], out[8], out[9] = tallies[(i + 1) % 8].draws, sums[0].x, sums[0].y
+"""
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+def test_a_fault_in_the_library_leaves_a_mutation_half_done_and_has_the_users_line(arch):
+    x, out = np.array([1, 2, 3, 0, 5, 6, 7, 8]), np.full(10, -1)
+    fault = Launch(run_cell(NESTED_FAULTS).k, arch, 1, 8, x, out).fault
+    assert (fault.line, fault.thread[0], fault.file[:5]) == (7, 3, b"<cell")
+    assert out.tolist() == [11, 11, 1, -1, 11, 11, 11, 11, 7, x.sum()]
+
+
 def test_a_kernels_only_check_stops_only_the_lanes_that_fail_it():
     x, kernel = np.zeros(70, np.int64), kernel_of("x: ka.MutSlice[i64]", "x[ka.global_id()] = 1")
     fault = Launch(kernel, "gfx90a", 1, 64, x[:63]).fault
