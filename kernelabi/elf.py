@@ -200,6 +200,11 @@ def damaged(name: str, why: str) -> BinaryError:
     return BinaryError(f"{name} is damaged: {why}. Build or copy it again.")
 
 
+def room_to_unpack(container: memoryview) -> int:
+    """The most bytes that all the members of a fatbin or a bundle may unpack to."""
+    return MAX_UNPACKED + 100 * len(container)
+
+
 def unpack(codec: str, packed: memoryview, size: int, name: str) -> memoryview:
     """Decompresses exactly `size` bytes, and stops early if the data would give more."""
     import lz4.block

@@ -24,9 +24,6 @@ _VERSION = struct.Struct("<4xHH")  # and the codec
 # By version: the size of the whole, and that of the bundle once it is unpacked.
 _SIZES = {2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}
 _CODECS = {0: "zlib", 1: "zstd"}
-_MOST_GROWTH = (
-    100  # Beyond `MAX_UNPACKED`, a file's bundles may unpack to this many times its size.
-)
 _HOST = b"host-x86_64-unknown-linux-gnu-"
 _DEVICE = b"hipv4-amdgcn-amd-amdhsa--"
 _ALIGNMENT = 4096
@@ -35,7 +32,7 @@ _CONTENTS = re.compile(rb"[^\0]")
 
 def read(data: memoryview, name: str) -> Iterator[list[memoryview]]:
     """Yields the code objects of each bundle. Entries of bitcode, from -fgpu-rdc, are left out."""
-    position, room = 0, elf.MAX_UNPACKED + _MOST_GROWTH * len(data)
+    position, room = 0, elf.room_to_unpack(data)
     while start := _CONTENTS.search(data, position):
         rest = data[start.start() :]
         if rest[:4] == COMPRESSED_MAGIC:

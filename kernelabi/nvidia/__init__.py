@@ -2,7 +2,8 @@
 
 nvrtc, nvcc       run the two C++ compilers
 standard_headers  stand-ins for the standard headers that NVRTC lacks
-toolkit           finds CUDA's headers, and tells them from the user's
+toolkit           finds CUDA's programs and headers, and tells those from the user's
+libdevice         the maths that Python kernels call
 options, effects  parse compiler options, and tell which of them affect types
 assemble, ptxas   turn PTX into a cubin
 ptxas_options     carries the assembler's options inside PTX

@@ -20,7 +20,6 @@ from kernelabi.nvidia.cubin import Cubin
 from kernelabi.target import Target
 
 MAGIC = (0xBA55ED50).to_bytes(4, "little")
-MAX_GROWTH = 100  # Unpacked data is limited to this ratio plus `MAX_UNPACKED`.
 
 _CONTAINER = struct.Struct("<4sHHQ")
 _MEMBER = struct.Struct("<HHIQIIHHI8xQ8xQ")
@@ -73,7 +72,7 @@ def read(data: memoryview, name: str) -> list[list[FatbinMember]]:
         position = found.start() + header_size + size
         containers.append(list(_members(_slice(data, position - size, size, name), name)))
     total = sum(member.size for members in containers for member in members)
-    if total > (limit := elf.MAX_UNPACKED + MAX_GROWTH * len(data)):
+    if total > (limit := elf.room_to_unpack(data)):
         raise BinaryError(f"{name} unpacks to {total:,} bytes, and the limit is {limit:,}.")
     return containers
 

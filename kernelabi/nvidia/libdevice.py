@@ -47,12 +47,13 @@ def bitcodes(functions: Sequence[str], machine: llvm.TargetMachine) -> dict[str,
         names = [function.removesuffix(_IMPRECISE) for function in functions]
         return _cut(_path().read_bytes(), names, machine)
 
-    for function in functions:
+    def piece(function: str) -> bytes:
         if function not in _pieces:
             key = cache.key("libdevice", f"LLVM {llvm.llvm_version_info}", stamp(), function)
-            _pieces[function] = cache.load(key) or _piece(wanted(), function, machine)
-            cache.store(key, _pieces[function])
-    return {function: _pieces[function] for function in functions}
+            _pieces[function] = cache.cached(key, lambda: _piece(wanted(), function, machine))
+        return _pieces[function]
+
+    return {function: piece(function) for function in functions}
 
 
 def _piece(bitcode: bytes, function: str, machine: llvm.TargetMachine) -> bytes:

@@ -25,13 +25,7 @@ _HOST_PASS = re.compile(r"(?m)^#\$ (?!.* -D__CUDA_ARCH__=).* -D__NVCC__ .*")
 
 
 def find() -> str | None:
-    """Returns the path of the nvcc from NVIDIA's wheel, or else from a toolkit."""
-    try:
-        from cuda import pathfinder
-    except ImportError:  # There are no wheels for macOS.
-        return None
-    found: str | None = pathfinder.find_nvidia_binary_utility("nvcc")
-    return found or shutil.which("nvcc")
+    return toolkit.find_program("nvcc")
 
 
 def how_to_get() -> str:

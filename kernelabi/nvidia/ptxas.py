@@ -6,9 +6,7 @@ always assembles relocatable code, whose calls keep to the calling convention an
 
 from __future__ import annotations
 
-import functools
 import re
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +27,7 @@ class Output(NamedTuple):
 
 def programs() -> Iterator[str]:
     """Yields the installed ptxas, and then the one beside nvcc, which may be newer."""
-    if first := _installed():
+    if first := toolkit.find_program("ptxas"):
         yield first
     if (compiler := nvcc.find()) and (beside := Path(compiler).with_name("ptxas")).is_file():
         yield from {str(beside)} - {first}
@@ -89,16 +87,6 @@ def _require_finished(status: int, log: str) -> None:
     if status and _OUT_OF_MEMORY.search(log):
         raise watching.machine_failure("ptxas", log)
     watching.require_finished("ptxas", status, log)
-
-
-@functools.cache
-def _installed() -> str | None:
-    try:
-        from cuda import pathfinder
-    except ImportError:  # There are no wheels for macOS.
-        return None
-    found: str | None = pathfinder.find_nvidia_binary_utility("ptxas")
-    return found or shutil.which("ptxas")
 
 
 def _device_runtime() -> str:

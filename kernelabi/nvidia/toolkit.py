@@ -60,6 +60,16 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def find_program(name: str) -> str | None:
+    """Returns the path of a program from NVIDIA's wheel, or else from a toolkit."""
+    try:
+        from cuda import pathfinder
+    except ImportError:  # There are no wheels for macOS.
+        return None
+    found: str | None = pathfinder.find_nvidia_binary_utility(name)
+    return found or shutil.which(name)
+
+
 def run(command: Sequence[str | Path], folder: Path, **environment: str) -> tuple[int, str]:
     """Runs one of CUDA's programs in `folder`, and returns its status and all that it printed."""
     import subprocess  # A cached build loads this module, and starts no process.
