@@ -57,18 +57,17 @@ class Matrix(Struct, Generic[T, Row]):
     def __init__(self, *parts: T | Row) -> None:
         """Build it from n rows, from n² numbers row by row, or from nothing as zeros."""
         n = self.shape[0]
-        if len(parts) == 0:
-            return
-        if len(parts) != (n if isinstance(parts[0], Vec) else n * n):
+        if len(parts) == n and isinstance(parts[0], Vec):
+            for i in range(n):
+                self[i] = parts[i]  # type: ignore[assignment]  # All are like the first.
+        elif len(parts) == n * n and not isinstance(parts[0], Vec):
+            for k in range(n * n):
+                self.rows[k // n][k % n] = parts[k]  # type: ignore[assignment]
+        elif len(parts):
             raise AnnotationError(
                 f"A `{type(self).__name__}` cannot be built from {len(parts)} of these.",
                 f"Give {n} rows or {n * n} numbers. `identity()` has ones on the diagonal.",
             )
-        for k, part in enumerate(parts):
-            if isinstance(part, Vec):
-                self[k] = part
-            else:
-                self.rows[k // n][k % n] = part
 
     @classmethod
     @function

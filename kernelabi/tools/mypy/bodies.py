@@ -29,6 +29,7 @@ _OF_TYPES_AS_VALUES = (
 # The errors that an edit can cure. Checking again brings back those that it did not.
 _CURABLE = (
     errorcodes.ARG_TYPE,
+    errorcodes.ASSERT_TYPE,
     errorcodes.ASSIGNMENT,
     errorcodes.CALL_ARG,
     errorcodes.CALL_OVERLOAD,
