@@ -300,9 +300,8 @@ def size(x: ka.Vec2[T] | ka.Vec3[T], *more: T) -> T: ...
 @ka.function
 def size(x, *more):
     total = abs(x) if isinstance(x, i32) else abs(x.x) + abs(x[len(x) - 1])
-    if len(more):
-        for each in more:
-            total += each
+    for each in reversed(more):
+        total += each
     return total
 
 

@@ -150,6 +150,12 @@ def _for(scope: FunctionScope, node: ast.For) -> list[tree.Statement]:
     before: list[tree.Statement] = []
     bounds, item = _iteration(scope, node.iter, before)
     counter = tree.LocalVariable("", I64)
+    if tuple(map(operands.known, bounds)) == (0, 0, 1):
+        try:
+            item(tree.local(counter))
+        except Mistake:  # An empty tuple has no type for the loop's variable.
+            scope.rule_out(*node.body)
+            return [*before, *block(scope, node.orelse)]
 
     def enter() -> list[tree.Statement]:
         entry = assignments.assign(scope, node.lineno, [node.target], item(tree.local(counter)))
