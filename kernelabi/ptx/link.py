@@ -48,7 +48,7 @@ def link(main: str, library: str, wanted: Collection[str], suffix: str) -> str:
     # The library may call back into `main`'s externs, such as vprintf, so those stay ahead of it.
     externs = [item for item in ours.items if item.linkage == "extern"]
     kept = _text(main, (item for item in externs if item.name not in wanted))
-    removed = [(0, ours.header_end), *(item.span for item in externs)]
+    removed = [(0, ours.header_end), *{item.span for item in externs}]
     rest = syntax.spliced(main, ((start, end, "") for start, end in removed))
     major, minor = max(ours.version, theirs.version)
     target = max(ours.target, theirs.target, key=lambda name: (int(re.sub(r"\D", "", name)), name))
@@ -83,14 +83,14 @@ def _through_registers(body: str, symbols: Collection[str]) -> str:
 
 def stubbed(text: str) -> str:
     """Give each external symbol an empty definition, so that the text assembles alone."""
-    edits = []
+    edits = set()
     for item in parse(text).items:
         is_shared = isinstance(item, syntax.Variable) and item.space == "shared"
         if item.linkage == "extern" and not is_shared and item.name not in _FROM_THE_DRIVER:
             stub = text[slice(*item.span)].replace(".extern", "", 1).replace("[]", "[1]")
             if isinstance(item, syntax.Function):
                 stub = stub.removesuffix(";") + "{ ret; }"
-            edits.append((*item.span, stub))
+            edits.add((*item.span, stub))
     return syntax.spliced(text, edits)
 
 
@@ -118,4 +118,5 @@ def _is_defined(name: str, module: syntax.Module) -> bool:
 
 
 def _text(text: str, items: Iterable[Item]) -> str:
-    return "\n".join(_COMMENT.sub("", text[slice(*item.span)]) for item in items)
+    spans = dict.fromkeys(item.span for item in items)  # One declaration may have several names.
+    return "\n".join(_COMMENT.sub("", text[start:end]) for start, end in spans)
