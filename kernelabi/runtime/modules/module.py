@@ -36,6 +36,7 @@ from kernelabi.target import Target
 
 if TYPE_CHECKING:
     from kernelabi import cxx
+    from kernelabi.compiler.pipeline import CheckedModule
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,11 +56,15 @@ class Module:
         instantiated: Mapping[str, str] | None = None,
         link: Sequence[Callable[..., object]] = (),
         is_portable: bool = False,
+        exports: CheckedModule | None = None,
     ) -> None:
-        """With `is_portable`, the source is compiled again for each GPU of another architecture."""
+        """With `is_portable`, the source is compiled again for each GPU of another architecture.
+
+        `exports` is `link`, compiled. A pickle lacks it.
+        """
         self._link = link
         self._source = source
-        self._exports = linking.exports(source, link) if source and link else None
+        self._exports = exports or (linking.exports(source, link) if source and link else None)
         self._allow_unverified = allow_unverified
         self._variables: dict[str, ModuleVariable] = {}
         self._kernels: dict[tuple[str, str | None], ModuleKernel] = {}
@@ -129,7 +134,9 @@ class Module:
         build = or_for_gpu(compile, source.arch if is_portable else None)
         exports = linking.exports(build.source, link) if link else None
         code = linking.linked(build, exports)
-        return cls(code, build.source, False, build.entries, tuple(link or ()), is_portable)
+        return cls(
+            code, build.source, False, build.entries, tuple(link or ()), is_portable, exports
+        )
 
     @property
     def _image(self) -> Image:

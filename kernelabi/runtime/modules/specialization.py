@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,14 @@ Substitution = Mapping[GenericParameter, Type | bytes]
 _AXES = [list("xy"), list("xyz"), list("xyzw")]
 _MEMORY = types.SliceType | types.RefType | types.PointerType
 _ANY_LAUNCH = LaunchConfig(1, 1)
+
+
+class _Leaf(NamedTuple):
+    """An argument, or a member of a dataclass argument, whose type is generic."""
+
+    declared: Type
+    value: object
+    context: ArgumentContext
 
 
 def generic_parameters(declared: Mapping[str, Type]) -> list[GenericParameter]:
@@ -136,9 +144,9 @@ def deduced(
         for (name, type), argument in zip(declared.items(), arguments, strict=True)
         for leaf in _generic_leaves(type, argument, ArgumentContext(call, name, type))
     ]
-    for variable in generic_parameters(declared):
-        if isinstance(variable, TypeVar) and variable not in substitution:
-            _decide(substitution, variable, leaves)
+    for variable in (each for each in generic_parameters(declared) if each not in chosen):
+        if isinstance(variable, TypeVar) and (decision := _decision(variable, leaves)):
+            _bind(substitution, variable, *decision)
     for type, value, context in leaves:
         if _takes_function(type):
             function_name(value, context)
@@ -152,14 +160,12 @@ def deduced(
     return substitution
 
 
-def _generic_leaves(
-    type: Type, argument: object, context: ArgumentContext
-) -> Iterator[tuple[Type, object, ArgumentContext]]:
+def _generic_leaves(type: Type, argument: object, context: ArgumentContext) -> Iterator[_Leaf]:
     if not generic_parameters({"": type}):
         return
     value = context.unwrap(argument)
     if not isinstance(type, types.DataclassType):
-        yield type, value, context
+        yield _Leaf(type, value, context)
         return
     for member in type.members:
         if not hasattr(value, member.name):
@@ -170,34 +176,29 @@ def _generic_leaves(
         )
 
 
-def _decide(
-    substitution: dict[GenericParameter, Type | bytes],
-    variable: TypeVar,
-    leaves: Sequence[tuple[Type, object, ArgumentContext]],
-) -> None:
+def _decision(variable: TypeVar, leaves: Sequence[_Leaf]) -> tuple[Type, ArgumentContext] | None:
+    """An array decides a TypeVar. Failing that a function does, and failing that the numbers."""
     generic = types.GenericType(variable)
-    given = [leaf for leaf in leaves if leaf[1] is not None and generic in generics.within(leaf[0])]
-    given, functions = (
-        [leaf for leaf in given if _takes_function(leaf[0]) is wanted] for wanted in (False, True)
-    )
-    typed = [leaf for leaf in given if not isinstance(leaf[0], types.SharedSliceType)]
-    for type, value, context in () if any(_is_array(*leaf[:2]) for leaf in typed) else functions:
-        assert isinstance(type, types.ConstExprType)
-        if found := dict(generics.pair(type.element, callable_type(value))).get(variable):
-            _bind(substitution, variable, found, context)
-            return
-    if given and not typed:
+    uses = [u for u in leaves if u.value is not None and generic in generics.within(u.declared)]
+    functions = [use for use in uses if _takes_function(use.declared)]
+    data = [use for use in uses if not _takes_function(use.declared)]
+    typed = [use for use in data if not isinstance(use.declared, types.SharedSliceType)]
+    if arrays := [use for use in typed if _is_array(use.declared, use.value)]:
+        first = next((use for use in arrays if isinstance(use.declared, _MEMORY)), arrays[0])
+        found = _evidence(first, variable)
+        elements = [found] if isinstance(found, Type) else []
+        return generics.decide(variable.__bound__, elements, [found]), first.context
+    for declared, value, context in functions:
+        assert isinstance(declared, types.ConstExprType)
+        if paired := dict(generics.pair(declared.element, callable_type(value))).get(variable):
+            return paired, context
+    if typed:
+        evidence = [_evidence(use, variable) for use in typed]
+        return generics.decide(variable.__bound__, [], evidence), typed[0].context
+    if data:
         problem = f"Its length does not decide `{variable.__name__}`."
-        raise given[0][2].refusal(problem, Fix("Use `specialize`."))
-    arrays = [leaf for leaf in typed if _is_array(*leaf[:2])]
-    arrays = sorted(arrays, key=lambda leaf: not isinstance(leaf[0], _MEMORY))[:1]
-    evidence = [
-        _evidence(type, variable, value, context) for type, value, context in arrays or typed
-    ]
-    if evidence:
-        elements = [each for each in evidence if arrays and isinstance(each, Type)]
-        decided = generics.decide(variable.__bound__, elements, evidence)
-        _bind(substitution, variable, decided, (arrays or typed)[0][2])
+        raise data[0].context.refusal(problem, Fix("Use `specialize`."))
+    return None
 
 
 def _takes_function(declared: Type) -> bool:
@@ -230,10 +231,9 @@ def _is_array(declared: Type, value: object) -> bool:
     )
 
 
-def _evidence(
-    declared: Type, variable: TypeVar, value: object, context: ArgumentContext
-) -> Type | float:
-    """The type that an argument has where `declared` has the TypeVar, or the literal that it is."""
+def _evidence(leaf: _Leaf, variable: TypeVar) -> Type | float:
+    """The type that an argument has in the place of the TypeVar, or the literal that it is."""
+    declared, value, context = leaf
     is_memory = isinstance(declared, _MEMORY)
     view = memory.try_view(value, context)
     if (
