@@ -40,6 +40,13 @@ def toolchain_key() -> str:
     return rocm.stamp(rocm.find_library("hiprtc"))
 
 
+def release() -> tuple[int, int] | None:
+    """Returns HIP's major and minor version, as the name of hiprtc's file states them."""
+    library = rocm.find_library("hiprtc")
+    found = re.search(r"\.so\.(\d+)\.(\d+)", library.resolve().name) if library else None
+    return (int(found[1]), int(found[2])) if found else None
+
+
 def builtin_header() -> str:
     """Returns HIP's device library, which hiprtc puts before every source."""
     rocm.library("hiprtc", _PURPOSE)  # If all is missing, this is the one to name.

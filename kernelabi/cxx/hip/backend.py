@@ -42,7 +42,8 @@ def without_libraries(unit: Unit, text: str, flags: Sequence[str]) -> HipCompila
 def _with_prelude(unit: Unit, text: str, flags: Sequence[str], search: str) -> HipCompilation:
     with watching.scratch() as scratch:
         (scratch / "prelude.h").write_bytes(encoded(headers.prelude(unit)))
-        empty = _written(dict.fromkeys(headers.dispensable(unit), ""), scratch / "last")
+        texts = {name: headers.empty_header(name, unit) for name in headers.dispensable(unit)}
+        empty = _written(texts, scratch / "last")
         last = [f"{search}{empty}", *(f"-idirafter{each}" for each in headers.compilers_own())]
         more = [*_WITHOUT_HEADER, "-include", str(scratch / "prelude.h"), *last]
         return _compiled(unit, text, [*flags, *more], scratch)

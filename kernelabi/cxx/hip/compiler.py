@@ -36,6 +36,7 @@ _DEBUG_OPENING = f"""\
 #define __KA_SECTION(number) section("{CONSTANT_SECTION}" __KA_QUOTED(number))
 #define __constant__ __attribute__((constant, __KA_SECTION(__COUNTER__)))
 """
+_UNKNOWN_NAME = re.compile(r"(?m)'(\w+)'(?: is unavailable| in namespace '.*')?$")
 _UNDEFINED = re.compile(r"ld\.lld: error: undefined (?:\w+ )?symbol: (.*)")
 
 
@@ -74,9 +75,9 @@ class HipCompiler:
             raise rejection.error() from None
 
     def _compile(self, opening: str, appendix: Sequence[str], flags: Sequence[str]) -> Artifact:
-        ways = [with_hiprtc, as_hipcc] if self.unit.name == STRING_NAME else [as_hipcc, with_hiprtc]
+        ways = [self._backend] if self._backend else self._ways()
         errors: dict[Backend[bytes], CompileError] = {}
-        for backend in [self._backend] if self._backend else ways:
+        for backend in ways:
             try:
                 data = self._linked(backend, opening, appendix, flags)
             except Rejection as rejection:
@@ -91,7 +92,13 @@ class HipCompiler:
             else:
                 self._backend = backend
                 return Artifact("hsaco", Target.named(self.unit.options.arch), data)
-        raise errors[as_hipcc if headers.compilers_own() else with_hiprtc]
+        raise errors[as_hipcc if headers.compilers_own() or len(errors) == 1 else with_hiprtc]
+
+    def _ways(self) -> list[Backend[bytes]]:
+        unit, command = self._whole, self._whole.options.command
+        if command and command.is_hip and dependence.macros_that_matter(unit, "__HIPCC_RTC__"):
+            return [as_hipcc]  # The other way could give types that its build does not have.
+        return [with_hiprtc, as_hipcc] if unit.name == STRING_NAME else [as_hipcc, with_hiprtc]
 
     def _linked(
         self, backend: Backend[bytes], opening: str, appendix: Sequence[str], flags: Sequence[str]
@@ -141,11 +148,11 @@ class HipCompiler:
         """Says of each name that is unknown because it was left out why it was."""
 
         def explained(found: re.Match[str]) -> str:
-            reason = self.pruner.removed.get(found[1])
-            return f"{found[0]}, whose declaration does not compile ({reason})" * bool(reason)
+            if reason := self.pruner.removed.get(found[1]):
+                return f"{found[0]}, whose declaration does not compile ({reason})"
+            return found[0]
 
-        log = re.sub(r"(?m)'(\w+)'$", lambda found: explained(found) or found[0], rejection.log)
-        return Rejection(log, rejection.files)
+        return Rejection(_UNKNOWN_NAME.sub(explained, rejection.log), rejection.files)
 
     def _explained(self, rejection: Rejection) -> CompileError:
         errors = [each.text for each in pruning.errors_in(rejection.log)]

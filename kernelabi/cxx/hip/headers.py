@@ -13,15 +13,17 @@ import shutil
 from pathlib import Path
 
 from kernelabi.amd import hiprtc, rocm
-from kernelabi.cxx import includes
+from kernelabi.cxx import dependence, includes
 from kernelabi.cxx.unit import Unit
+from kernelabi.errors import CompileError
 from kernelabi.nvidia import toolkit
 
 FOLDER = Path(__file__).with_name("include")
 FOR_GCC = f'#include "{FOLDER / "for_gcc.h"}"\n'
-MACROS = "#define __HIP__ 1\n#define __HIPCC__ 1\n#define __HIP_PLATFORM_AMD__ 1\n"
 QUALIFIERS = "#define __managed__ __attribute__((managed))\n#define __grid_constant__\n"
 
+_MACROS = "#define __HIP__ 1\n#define __HIPCC__ 1\n#define __HIP_PLATFORM_AMD__ 1\n"
+_VERSION = r"\bHIP_VERSION(?:_MAJOR|_MINOR)?\b"
 _OF_HIP = """runtime runtime_api common version vector_types fp16 bfloat16 complex
     cooperative_groups math_constants"""
 # A .cu file is compiled as hipify would leave it, as far as these headers go.
@@ -38,6 +40,7 @@ _FOR_THE_HOST = re.compile(
     r"|miopen|[nr]ccl|nvtx3|hip/hip(rtc|_ext|_profile)|mpi|omp|\w+intrin)([/.][\w/.-]+)",
     re.ASCII,
 )
+_IS_A_MACRO = re.compile(r"[A-Z_]+|\w+Version(Major|Minor|Patch)").fullmatch
 _ASKED_FOR = r"__has_include\s*\(\s*[<\"]([^>\"]+)"
 # hiprtc's header defines these names its own way, so they are renamed while it is read.
 _CLASHING = ("std", "int64_t", "uint64_t")
@@ -89,6 +92,33 @@ def dispensable(unit: Unit) -> list[str]:
     tested = unit.words(_ASKED_FOR)
     names = filter(_FOR_THE_HOST.fullmatch, unit.header_names)
     return [name for name in names if name not in tested and ".." not in name]
+
+
+def empty_header(name: str, unit: Unit) -> str:
+    """Stands for one of `dispensable`. Its version is unknown, so no type may depend on that."""
+    library = re.split("[/._]", name)[0].replace("rccl", "nccl")
+    pattern = rf"(?i)\b(?!HIP_){library}_?(?:VERSION|VER_|MAJOR|MINOR)\w*"
+    versions = set(filter(_IS_A_MACRO, dependence.macros_that_matter(unit, pattern)))
+    given = " ".join(unit.options.command_macros)
+    versions -= {*unit.words(r"#[ \t]*define[ \t]+(\w+)"), *re.findall(r"-D(\w+)", given)}
+    return "".join(f"#pragma clang poison {each}\n" for each in sorted(versions))
+
+
+def macros_for_gcc(unit: Unit) -> str:
+    """Defines hipcc's macros, and the release of HIP if a declaration may depend on it."""
+    if not (asked := dependence.macros_that_matter(unit, _VERSION)):
+        return _MACROS
+    if (release := hiprtc.release()) is None:
+        raise CompileError(
+            f"Its types may depend on `{min(asked)}`, which only ROCm can tell. "
+            f"{rocm.how_to_get('hip-runtime-amd')}",
+            file=unit.name,
+        )
+    major, minor = release
+    return (
+        f"{_MACROS}#define HIP_VERSION_MAJOR {major}\n#define HIP_VERSION_MINOR {minor}\n"
+        f"#define HIP_VERSION {major * 10_000_000 + minor * 100_000}\n"
+    )
 
 
 def for_gcc(is_hip: bool) -> dict[str, str]:

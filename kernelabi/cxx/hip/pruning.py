@@ -3,7 +3,8 @@
 Errors decide what goes. A host function loses its body, whatever its error. The new body calls a
 function that device code cannot call, so the compiler confirms that it was host code. A declaration
 goes only if it needs something that is absent, and then whatever depends on it fails too, instead
-of being measured wrongly. Lines and preprocessor directives stay as they are.
+of being measured wrongly. If it hid a name of an outer scope, a name that cannot be used takes its
+place. Lines and preprocessor directives stay as they are.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +32,9 @@ _OF_A_LIBRARY = re.compile(
 _QUOTED = re.compile(r"'(?:const |struct )*(\w+)")
 _MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)((?:\\\n|.)*)")
 _KEPT = re.compile(r"\n(?:[ \t]*#(?:\\\n|.)*)?")
+_UNNAMED_NAMESPACE = re.compile(r"\bnamespace\s*\{")
+_VARIABLE = re.compile(r"(?:using [\w\s:]*::|(?!using\b)[^(={\[;]*[\s*&])(\w+)\s*[={\[;]")
+_OF_THE_SYSTEM = re.compile(r"half|complex|pair|tuple|array|byte|u(int|long|short)|[a-z]+\d|\w+_t")
 _SPECIALISATION = re.compile(r"\b(?:struct|class|union)\s+[\w:]+\s*<")
 
 
@@ -119,7 +124,9 @@ class HostPruner:
                 yield body.start, body.end, f"{HOST_ONLY}();"
         elif self._needs_what_is_absent(message) and self._may_go(statement, text):
             self.removed |= dict.fromkeys(self._names(statement), message)
-            yield statement.start, statement.end, ""
+            hiding = self._hiding(statement, text)
+            new = "".join(f"typedef int {name} __attribute__((unavailable));" for name in hiding)
+            yield statement.start, statement.end, new
 
     def _is_for_the_host(self, head: str, body: str) -> bool:
         if self._device_code.search(head) or self._kernels.search(body) or HOST_ONLY in body:
@@ -136,8 +143,38 @@ class HostPruner:
         code = outline.without_comments(text[statement.start : statement.end])
         if self._device_code.search(code) or _SPECIALISATION.search(statement.text):
             return False
+        if self._pragmas.search(statement.text) or self._has_rivals(statement):
+            return False
         also_declared = (rf"\b(?:struct|class|union)\s+{tag}\s*[;*&]" for tag in statement.tags())
         return not any(map(self._whole.words, also_declared))
+
+    def _has_rivals(self, statement: TopLevelStatement) -> bool:
+        """Whether an overload or a general template could give a constant in its place."""
+        if not re.search(r"\bconst(expr|eval)\b", statement.text):
+            return False
+        if re.search(r"\btemplate\s*<\s*>|\w\s*<[^=(]*>\s*=", statement.text):
+            return True
+        names = set(self._names(statement)[:1]).intersection(statement.functions())
+        defined = (each.functions() for each in self._all_statements if each.bodies)
+        return sum(not names.isdisjoint(each) for each in defined) > 1
+
+    def _hiding(self, statement: TopLevelStatement, text: str) -> list[str]:
+        """Lists a statement's names whose uses might find an outer declaration without it."""
+        if not (statement.prefix or _UNNAMED_NAMESPACE.search(text, 0, statement.start)):
+            return []
+        names = sorted(_declared_by(statement))
+        return [n for n in names if self._declarations[n] > 1 or _OF_THE_SYSTEM.fullmatch(n)]
+
+    @functools.cached_property
+    def _declarations(self) -> Counter[str]:
+        """Counts each name's declarations. `using app::Solver;` only repeats one."""
+        own = (each for each in self._all_statements if not re.match("using [^=]*;", each.text))
+        return Counter(name for each in own for name in _declared_by(each))
+
+    @functools.cached_property
+    def _all_statements(self) -> list[TopLevelStatement]:
+        texts = (self._whole.body, *self._whole.includes.headers.values())
+        return [each for text in texts for each in outline.statements(text)]
 
     def _names(self, statement: TopLevelStatement) -> list[str]:
         """Guesses what a statement declares: its types, or else a function or a variable."""
@@ -155,6 +192,11 @@ class HostPruner:
     @functools.cached_property
     def _device_code(self) -> re.Pattern[str]:
         return self._with_macros_for("__global__", "__device__", "__constant__", "__managed__")
+
+    @functools.cached_property
+    def _pragmas(self) -> re.Pattern[str]:
+        """A macro for `#pragma pack` has no semicolon, and so joins the statement after it."""
+        return self._with_macros_for("_Pragma")
 
     def _with_macros_for(self, *words: str) -> re.Pattern[str]:
         """Matches the words, and every macro that may expand to one of them."""
@@ -186,6 +228,12 @@ class HostPruner:
             snapshot = dataclasses.replace(unit.includes, headers=headers)
             unit = dataclasses.replace(unit, includes=snapshot)
         self.unit = unit
+
+
+def _declared_by(statement: TopLevelStatement) -> set[str]:
+    """Guesses the types that a statement puts in its own scope, or else its variable."""
+    variable = _VARIABLE.match(re.sub(r"^template\s*<[^<>]*>\s*", "", statement.text))
+    return {*statement.tags(), *statement.aliases()} or ({variable[1]} if variable else set())
 
 
 @functools.lru_cache(maxsize=16)

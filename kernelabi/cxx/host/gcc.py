@@ -139,7 +139,7 @@ def _compiler_macros(unit: Unit, language: Language) -> str:
     """Defines hipcc's macros, or those of nvcc's that the text mentions, if either builds it."""
     is_cuda, command = language == "cuda", unit.options.command
     if is_cuda and unit.is_for_amd:
-        return hip.MACROS
+        return hip.macros_for_gcc(unit)
     by_nvcc = command is not None and command.by_nvcc
     if not (is_cuda or by_nvcc) or not (names := unit.words(_NVCC_MACRO)):
         return ""

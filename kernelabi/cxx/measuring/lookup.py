@@ -32,7 +32,7 @@ _ADDRESS = re.compile(rf"^.* {_VARIABLE}\d+ = .*\n", re.MULTILINE)
 _UNDEFINED = re.compile(
     r'"(\w+)" is undefined|no member "(\w+)"|^(\w+) is not a'
     # Clang says it so.
-    r"|^(?:unknown type name|use of undeclared identifier|no \w+ named) '(\w+)'(?!,)"
+    r"|^(?:unknown type name|use of undeclared identifier|no \w+ named) '(\w+)'(?!.*, whose)"
 )
 # A name must not end its line of C++, start a comment or declare something.
 _NAME = re.compile(r"(?!.*/[/*])[\w :<>,*&()\[\].+\-/%|^~!='\xa0-\ud7ff\uf900-\U000effff]+")

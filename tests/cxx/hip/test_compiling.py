@@ -12,6 +12,9 @@ from kernelabi import cxx
 from kernelabi.amd import hiprtc, rocm
 from kernelabi.binaries import tables
 from kernelabi.cxx.diagnostics import Missing
+from kernelabi.cxx.host import declarations
+from kernelabi.cxx.host.declarations import WantedNames
+from kernelabi.cxx.source import Command
 from tests.cxx.described import file_source
 from tests.stand_in import hip as stand_in
 
@@ -128,6 +131,19 @@ def test_host_code_instantiates_templates_or_is_left_out(tmp_path, needs_gxx):
             "hipblasHandle_t",
         ),
         ("#include <hipcub/hipcub.hpp>\n__global__ void k() { hipcub::Sum s; }", "taken as empty"),
+        (
+            "template <class T> constexpr int n() { return 1; }\n"
+            "template <> constexpr int n<float>() { return HIPBLAS_OP_N; }",
+            "HIPBLAS_OP_N",
+        ),
+        (
+            "constexpr int n(long) { return 1; }\nconstexpr int n(int) { return HIPBLAS_OP_N; }",
+            "HIPBLAS_OP_N",
+        ),
+        (
+            '#define PACK _Pragma("pack(push, 1)")\nPACK struct S { hipblasHandle_t h; };',
+            "hipblasHandle_t",
+        ),
         ('#include "config.h"', "name its folder with -I"),
     ],
 )
@@ -137,6 +153,44 @@ def test_what_a_kernel_may_need_is_never_left_out(tmp_path, text, message, needs
     with pytest.raises(ka.CompileError, match=message) as caught:
         cxx.build(saved(tmp_path, text))
     assert (caught.value.file, caught.value.line) == (str(tmp_path / "k.hip"), text.count("\n") + 1)
+
+
+def test_no_type_depends_on_the_version_of_a_missing_library(tmp_path, needs_gxx):
+    text = "#include <nccl.h>\n#if NCCL_MAJOR >= 2\ntypedef long T;\n#else\ntypedef int T;\n#endif"
+    with pytest.raises(ka.CompileError, match=r"(?s)NCCL_MAJOR.*nccl\.h: not installed"):
+        cxx.layout(saved(tmp_path, text), "T")
+
+
+def test_what_is_left_out_still_hides_an_outer_name(tmp_path, needs_gxx):
+    text = """typedef float real; constexpr int n = 1; struct complex { char c; };
+    namespace a { typedef hipblasHalf real; struct S { real x; }; struct Kept { int i; }; }
+    namespace b { using thrust::complex; struct T { complex x; }; }
+    namespace { namespace c { const int n = HIPBLAS_OP_N; struct U { char x[n]; }; } }"""
+    found = cxx.search(saved(tmp_path, text), ["a::S", "b::T", "c::U", "a::Kept"])
+    assert found.pop("a::Kept").size == 4
+    assert all(isinstance(each, Missing) for each in found.values())
+    assert "real" in found["a::S"].message
+
+
+def test_types_may_depend_on_hips_version(tmp_path, needs_gxx):
+    text = """#include <hip/hip_runtime.h>
+    #if HIP_VERSION >= 60000000 && HIP_VERSION / 10000000 == HIP_VERSION_MAJOR
+    struct S { double x; };
+    #endif
+    #if __HIP_ARCH_HAS_DOUBLES__
+    struct Wide { double x; };
+    #endif"""
+    source = saved(tmp_path, text)
+    assert [each.size for each in cxx.layouts(source, ["S", "Wide"]).values()] == [8, 8]
+    (on_the_host,) = declarations.read(source, "cuda", WantedNames((), ["s", "wide"])).types
+    assert on_the_host.name == "S"
+
+
+def test_a_file_that_hipcc_builds_is_not_measured_as_hiprtc_would_see_it(tmp_path, needs_gxx):
+    text = '#ifdef __HIPCC_RTC__\ntypedef float real;\n#else\n#include "real.h"\n#endif'
+    command = Command(architectures=("gfx942",), is_hip=True)
+    with pytest.raises(ka.CompileError, match=r"real\.h"):
+        cxx.layout(dataclasses.replace(saved(tmp_path, text), command=command), "real")
 
 
 def test_installed_headers_give_number_formats_and_never_stop_host_code(tmp_path, needs_gxx):

@@ -7,6 +7,7 @@ import pytest
 import kernelabi as ka
 from kernelabi import cxx
 from kernelabi.cxx.hip import options, sources
+from kernelabi.cxx.host import gcc
 from kernelabi.cxx.unit import prepare
 from kernelabi.project import compile_commands
 
@@ -76,3 +77,10 @@ def test_without_rocm_the_error_says_what_to_install(tmp_path, monkeypatch):
         ka.Module.from_cuda("__global__ void k() {}", arch="gfx942")
     with pytest.raises(ka.CompileError, match="'gfx9' is not an AMD GPU"):
         ka.Module.from_cuda("", arch="gfx9")
+
+
+def test_without_rocm_its_version_is_not_guessed(tmp_path, monkeypatch, needs_gxx):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    text = f"{INCLUDE}#if HIP_VERSION >= 60000000\ntypedef long count;\n#endif"
+    with pytest.raises(ka.CompileError, match=r"depend on `HIP_VERSION`.*hip-runtime-amd"):
+        gcc.preprocess(cxx.Source(text, str(tmp_path / "k.hip"), arch="gfx942"), "cuda", {})
