@@ -76,7 +76,9 @@ def loads(text: str | bytes) -> Layout:
         document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
         if _get(document, "format", str) != FORMAT:
             raise ValueError(f'its format is not "{FORMAT}"')
-        if not 1 <= (version := _get(document, "version", int)) <= VERSION:
+        if (version := _get(document, "version", int)) < 1:
+            raise ValueError(f"there is no format version {version}")
+        if version > VERSION:
             raise LayoutError(
                 f"This layout has format version {version}, and this typelayout reads versions "
                 f"1 to {VERSION}. Upgrade it."

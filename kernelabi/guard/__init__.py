@@ -43,3 +43,4 @@ class _CallablePackage(types.ModuleType):
 
 
 sys.modules[__name__].__class__ = _CallablePackage
+__doc__ = guard.__doc__ or ""  # It is what `help(ka.guard)` shows.

@@ -98,3 +98,7 @@ def test_the_sanitize_flag_covers_kernelabis_own_launches(tmp_path):
     command = [sys.executable, "-m", "kernelabi", "run", "--sanitize", tmp_path / "race.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "(race)" in done.stderr
+
+
+def test_help_describes_the_function_and_not_its_package():
+    assert ka.guard.__doc__.startswith("Within this block")

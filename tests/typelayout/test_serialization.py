@@ -66,6 +66,7 @@ def record(**field):
     ("text", "mention"),
     [
         (document(INT, version=3), "Upgrade"),
+        (document(INT, version=0), "Write it again"),
         (document(), "no nodes"),
         (document(INT | {"size": 3}), "3 bytes"),
         (document(INT | {"align": 3}), "power of two"),
