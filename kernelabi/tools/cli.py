@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 )
 @click.version_option(package_name="kernelabi", message="%(package)s %(version)s")
 def main() -> None:
-    """Checks Python's idea of a CUDA kernel's parameters against the device compiler's."""
+    """Checks Python's idea of a CUDA or HIP kernel's parameters against the device compiler's."""
 
 
 @main.command(epilog=f"The lints are {', '.join(levels.DEFAULTS)}.")
@@ -107,7 +107,8 @@ def lock(project: Project, jobs: int | None) -> int:
 def diff(project: Project, format: str, file: Path | None) -> int:
     """Say what changed, and whether old callers break.
 
-    OLD and NEW are C++, PTX, Python or .lock files, binaries, or folders.
+    OLD and NEW are C++, PTX, Python or .lock files, binaries, or folders. A source is compiled for
+    the first --arch of each vendor.
     """
     from kernelabi.tools.commands import locking
 
@@ -146,8 +147,8 @@ def inspect(project: Project, types: Sequence[str], format: str, file: Path | No
 def build(project: Project, file: Path | None) -> int:
     """Compile C++ or Python to PTX with its tables, or to a .cubin, a .fatbin or a .hsaco.
 
-    Module.load opens the result, and launches it without the sources. A fatbin takes several
-    --arch. A denied lint stops it.
+    Module.load opens the result, and launches it without the sources. A .fatbin takes several
+    --arch of NVIDIA's, and a .hsaco several of AMD's. A denied lint stops it.
     """
     from kernelabi.tools.commands.build import build
 

@@ -119,12 +119,14 @@ def test_without_rocm_hip_is_never_counted_as_passed(folder, without_rocm, needs
     assert "hip-runtime-amd" in folder.run(f"check body.cu --type Body=host.py:BODY {BOTH}", 2)
     assert "hip-runtime-amd" in folder.run(f"lock body.cu {BOTH}", 2)
     found = folder.run(f"check . --type Body=host.py:BODY {BOTH}")
-    assert "not measured for gfx942" in found and "host type" not in found.splitlines()[-1]
+    assert "not measured for gfx942" in found and "Checked 1 kernel in 1 file" in found
 
     (folder.path / "body.cu").unlink()
     folder["body.hip"], folder["host.py"] = BODY, MIRROR.format(32)
     assert "hiprtc did not measure it" in folder.run("check .")
     folder.run("check . --strict", 2)
+    found = folder.run("check . --type Body=host.py:BODY")
+    assert "hiprtc did not measure it" in found and "1 host type" not in found
 
 
 def test_without_rocm_a_layout_that_only_hiprtc_knows_is_not_guessed(
@@ -171,6 +173,63 @@ def test_a_bind_is_verified_for_each_vendor(folder):
     folder.run("check sim.py")
     found = folder.run(f"check sim.py {BOTH}", 1)
     assert "error[bind-mismatch]" in found and "but not HIP (gfx942)" in found
+
+
+@pytest.mark.rocm
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_so_is_a_bind_that_the_module_does_not_name(folder, jobs):
+    folder["body.cu"] = BODY
+    folder["sim.py"] = f"{BIND}KERNELS = [move]\ndel move\n"
+    found = folder.run(f"check sim.py {BOTH} -j {jobs}", 1)
+    assert "sim.py:10: error[bind-mismatch]" in found and "unreached" not in found
+
+
+@pytest.mark.rocm
+def test_the_lints_of_a_bind_read_amds_code(folder):
+    folder["body.cu"] = """
+        __global__ void move(int* x) { volatile int many[99]; many[x[0]] = 1; x[0] = many[x[1]]; }
+    """
+    folder["sim.py"] = BIND.replace("MutPtr[Body]", "MutPtr[ka.i32]").replace("bodies", "x")
+    found = folder.run("check sim.py --arch gfx942 --deny local-memory", 1)
+    assert "for gfx942: Each thread keeps" in found
+
+
+@pytest.mark.rocm
+def test_a_built_in_type_is_measured_for_each_vendor(folder):
+    folder["k.cu"] = "#include <cuda_runtime.h>\n__global__ void k() {}"
+    folder["host.py"] = "import numpy as np\nPLACE = np.dtype([(n, 'f8') for n in 'xyzw'])"
+    folder.run("check k.cu --type double4_16a=host.py:PLACE")
+    folder.run(f"check k.cu --type double4_16a=host.py:PLACE {BOTH}", 2)  # HIP has no such type.
+
+
+@pytest.mark.rocm
+def test_the_lock_sees_a_vendor_lose_its_last_kernel(folder):
+    folder["body.cu"] = kernel = "__global__ void k(int n) {}"
+    folder.run(f"lock body.cu {BOTH}")
+    folder["body.cu"] = f"#ifndef __HIP__\n{kernel}\n#endif"
+    assert "`k`: it is gone" in folder.run(f"check body.cu --locked {BOTH}", 1)
+    folder.run(f"lock body.cu {BOTH}")
+    assert "Checked 1 kernel" in folder.run(f"check body.cu --locked {BOTH}")
+    folder["body.cu"] = kernel
+    assert "`k`: it is new" in folder.run(f"check body.cu --locked {BOTH}", 1)
+
+
+@pytest.mark.parametrize("suffixes", [("", " @ gfx942"), (" @ -DA", " @ gfx90a:xnack- -DA")])
+def test_two_lockfiles_are_compared_for_an_architecture_that_only_one_has(folder, suffixes):
+    entry = '[sources."k.cu{}".kernels.k]\nparameters = [{{ name = "n", type = "{}" }}]\n'
+    folder["same.lock"] = "version = 1\n" + entry.format(suffixes[0], "i32")
+    folder["split.lock"] = folder["same.lock"] + entry.format(suffixes[1], "i64")
+    assert "was int32 and is now int64" in folder.run("diff same.lock split.lock", 1)
+    assert "was int64 and is now int32" in folder.run("diff split.lock same.lock", 1)
+
+
+def test_a_waived_note_hides_no_other_note_on_its_file(folder, without_rocm):
+    folder["sim.py"] = f"{KERNELS}import ctypes\ndef f(): ctypes.CDLL('libx.so').absent(1)\n"
+    folder["pyproject.toml"] = """
+        [tool.kernelabi]
+        waive = [{ name = "step", reason = "It may use doubles." }]
+    """
+    assert "`absent`" in folder.run("check . --arch gfx942 --warn double-precision --strict", 2)
 
 
 @pytest.mark.rocm

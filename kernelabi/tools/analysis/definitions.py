@@ -69,10 +69,19 @@ def in_host_code(inventory: Inventory, analyses: Analyses, lacking: list[Pair]) 
         for file, failure in natives.failures.items()
         if file in named
     ]
+
+    def source_of(origin: prototypes.Origin) -> Source:
+        first = inventory.host_sources(origin.file)[0]
+        return dataclasses.replace(first, build=origin.build, arch=origin.arch or first.arch)
+
     return failed + [
         (
-            dataclasses.replace(inventory.host_sources(origin.file)[0], build=origin.build),
-            FileAnalysis(types={t.name: typelayout.dumps(t.layout) for t in found}, is_whole=True),
+            source_of(origin),
+            FileAnalysis(
+                types={each.name: typelayout.dumps(each.layout) for each in found},
+                is_whole=True,
+                caveat=natives.caveats.get(name, ""),
+            ),
         )
         for name, definitions in natives.types.items()
         for origin, found in definitions.items()

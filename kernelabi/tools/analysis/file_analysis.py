@@ -65,14 +65,9 @@ def of_files(
     return list(zip((r.source for r in requests), run(requests, jobs), strict=True))
 
 
-def contents(analyses: Analyses) -> tuple[int, int]:
-    """Counts the kernels, and separately all variables, declared types and functions."""
-    tables = {source.path: found.interface for source, found in analyses}.values()
-    kernels, *others = (
-        sum(len(table.get(section, ())) for table in tables)
-        for section in ("kernels", "variables", "declared", "functions")
-    )
-    return kernels, sum(others)
+def count(analyses: Analyses, section: str) -> int:
+    """Counts what a section of the interfaces holds, once however many builds of a file have it."""
+    return len({(s.path, name) for s, each in analyses for name in each.interface.get(section, ())})
 
 
 def run(requests: Sequence[AnalysisRequest], jobs: int | None = None) -> list[FileAnalysis]:

@@ -130,11 +130,14 @@ def _definitions(
     if not analyses:
         raise Failure(f"There is no C++ source in which to look for `{name}`. Name one.")
 
-    source = _likeliest(name, [source for source, _ in analyses])
     # No source mentions the type, so it is either built in, such as `float4`, or misspelt.
-    if isinstance(answer := cxx.search(source, [name])[name], Missing):
-        raise answer.error()
-    return [(answer, (source, FileAnalysis()))]
+    built_in: dict[Layout, tuple[Source, FileAnalysis]] = {}
+    for vendor in dict.fromkeys(source.vendor for source, _ in analyses):
+        source = _likeliest(name, [source for source, _ in analyses if source.vendor == vendor])
+        if isinstance(answer := cxx.search(source, [name])[name], Missing):
+            raise answer.error()
+        built_in.setdefault(answer, (source, FileAnalysis()))
+    return list(built_in.items())
 
 
 def _likeliest(name: str, sources: Sequence[Source]) -> Source:

@@ -12,12 +12,14 @@ import dataclasses
 import functools
 import re
 import warnings
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from kernelabi import findings
-from kernelabi.abi.signature import VariableDeclaration
+from kernelabi.abi.signature import Signature, VariableDeclaration
 from kernelabi.artifact import Artifact
 from kernelabi.binaries import tables as binary_tables
 from kernelabi.errors import AbiError, AbiWarning, Error
@@ -35,6 +37,11 @@ from kernelabi.tools.reports import places, vendors
 
 _DECORATOR = re.compile(r"([\w.]+\.bind|((ka|kernelabi)\.)?kernel)(\(.*\))?")
 
+_Binds = list[tuple[places.Place, object]]  # each declaration's place, and what `bind` gave
+
+# A module is imported once, but analysed for each architecture. These binds ran in its import.
+_BINDS: weakref.WeakKeyDictionary[ModuleType, _Binds] = weakref.WeakKeyDictionary()
+
 
 @dataclasses.dataclass(frozen=True)
 class Refused:
@@ -46,25 +53,35 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
     found: list[Finding] = []
     with hosts.importing(request.python_path), _noting_refusals(found) as bound:
         try:
-            named = dict(vars(hosts.load(file)))
+            module = hosts.load(file)
         except Error as error:
             return FileAnalysis(findings=[*found, hosts.finding_of(error, file)])
-        members = named.values()
+        named, own = dict(vars(module)), _BINDS.setdefault(module, bound)
+        members, every = named.values(), [each for binds in _BINDS.values() for each in binds]
         # If another module imported this one earlier, only these objects show its failed binds.
         found += [member.finding for member in members if isinstance(member, Refused)]
-        found += _unreached(file, named, [*bound, *map(_place, _python_kernels(members))])
+        seen = [*(place for place, _ in every), *map(_place, _python_kernels(members))]
+        found += _unreached(file, named, seen)
         target = Target.named(request.source.arch)
-        binds = {name: each for name, each in named.items() if isinstance(each, ModuleKernel)}
-        signatures = []
-        for name, bind in binds.items():
+        binds = dict.fromkeys(each for each in members if isinstance(each, ModuleKernel))
+        unnamed = [each for _, each in own if isinstance(each, ModuleKernel)]
+        signatures: list[Signature] = []
+        codes: list[Artifact] = []
+        for bind in dict.fromkeys([*binds, *unnamed]):
             try:
-                signatures.append(bind._verified_for(target))
-            except Error as error:
-                found.append(_refusal(error, target, places.in_python(str(file), name)))
+                signature = bind._verified_for(target)
+            except Error as error:  # The import accepted it for CUDA.
+                place = next((at for at, each in every if each is bind), (str(file), None))
+                refusal = _refusal(error, place)
+                found += vendors.contrasted([refusal], [targets.DEFAULT], [target.arch])
+                continue
+            if bind in binds:
+                signatures.append(signature)
+                codes += _linted_code(bind, target)
         variables: list[VariableDeclaration] = []
         is_whole = not findings.exit_status(found)
-        for ptx in dict.fromkeys(b.ptx for b in binds.values() if b._module._image.has_ptx):
-            found += _lints(Artifact.of_ptx(ptx, targets.DEFAULT), request.lints, (str(file), None))
+        for code in dict.fromkeys(codes):
+            found += _lints(code, request.lints, (str(file), None))
         for kernel in _python_kernels(members):
             if kernel._undecided:
                 found += _unspecialised(kernel)
@@ -108,6 +125,15 @@ def _unspecialised(kernel: PythonKernel[...]) -> Iterator[Finding]:
         yield Finding("warning", "generic", _how_to_specialise(kernel), *_place(kernel))
 
 
+def _linted_code(bind: ModuleKernel, target: Target) -> list[Artifact]:
+    """Returns the PTX or the code objects of a bind's module. The lints read no cubin."""
+    arch = target.arch if target.vendor == "amd" else bind._arch
+    image = bind._module._builds.for_arch(arch).complete_image()
+    if isinstance(image.code, str) or image.has_ptx:
+        return [Artifact.of_ptx(image.ptx, targets.DEFAULT)]
+    return [each for each in image.code.artifacts if each.format == "hsaco"]
+
+
 def _lints(
     code: Artifact, levels: Levels | None, place: places.Place, own: Mapping[str, str] = {}
 ) -> Iterator[Finding]:
@@ -119,12 +145,10 @@ def _lints(
             yield from amd_lints.find(code, levels, lambda name, member: place)
 
 
-def _refusal(error: Error, target: Target, place: places.Place) -> Finding:
-    """Reports a bind that the import accepted for CUDA, and that fails for an AMD GPU."""
-    if not isinstance(error, AbiError | KeyError):
-        return findings.from_error(error, place[0])
-    mismatch = Finding("error", "bind-mismatch", str(error), *place)
-    return vendors.contrasted([mismatch], [targets.DEFAULT], [target.arch])[0]
+def _refusal(error: Error, place: places.Place) -> Finding:
+    if isinstance(error, AbiError | KeyError):  # KeyError means no such kernel.
+        return Finding("error", "bind-mismatch", str(error), *place)
+    return findings.from_error(error, place[0])
 
 
 def _unreached(
@@ -154,23 +178,22 @@ def _place(kernel: PythonKernel[...]) -> places.Place:
 
 
 @contextlib.contextmanager
-def _noting_refusals(found: list[Finding]) -> Iterator[list[places.Place]]:
-    """Patches `bind` to add its errors to `found`. Yields the places of the binds that run."""
-    bound: list[places.Place] = []
+def _noting_refusals(found: list[Finding]) -> Iterator[_Binds]:
+    """Patches `bind` to add its errors to `found`. Yields the binds that run."""
+    bound: _Binds = []
 
     def verify(decorator: Callable[[Any], object], declaration: Any) -> object:
         place = declaration.__code__.co_filename, declaration.__code__.co_firstlineno
-        bound.append(place)
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", AbiWarning)
                 kernel = decorator(declaration)
         except Error as error:
-            is_verdict = isinstance(error, AbiError | KeyError)  # KeyError means no such kernel.
-            mismatch = Finding("error", "bind-mismatch", str(error), *place)
-            found.append(mismatch if is_verdict else findings.from_error(error, place[0]))
-            return Refused(found[-1])
-        found.extend(Finding("warning", "unread-data", str(w.message), *place) for w in caught)
+            found.append(_refusal(error, place))
+            kernel = Refused(found[-1])
+        else:
+            found.extend(Finding("warning", "unread-data", str(w.message), *place) for w in caught)
+        bound.append((place, kernel))
         return kernel
 
     def noting(module: Module, target: Any, /) -> object:

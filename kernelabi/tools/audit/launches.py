@@ -89,14 +89,15 @@ def compare(
             with contextlib.suppress(Error):  # `_build` reports the error.
                 if caveat := layouts_by_nvcc(request.source, ())[1]:
                     tally.omit("kernel source", caveat, given.place)
-    for arch in (each for each in architectures if Target.named(each).vendor == "amd"):
-        for given in facts.sources:
-            tally.omit("kernel source", f"it was compiled as CUDA, and not for {arch}", given.place)
+    amds = ", ".join(each for each in architectures if Target.named(each).vendor == "amd")
     built = dict(zip(names, parallel.run(_build, requests, jobs), strict=True))
     for source, result in built.items():
         natives.files.update(map(str, result.headers))
         if result.failure and source not in loose:
             tally.omit("kernel source", f"it does not compile: {result.failure}", source.place)
+        if amds and (source not in loose or result.types):
+            reason = f"it was compiled as CUDA, and not for {amds}"
+            tally.omit("kernel source", reason, source.place)
         if source not in loose:
             tally.findings += result.refusals
         for each in result.types:

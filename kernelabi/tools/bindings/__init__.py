@@ -1,4 +1,4 @@
-"""`kernelabi bindings`: a typed Python module for the kernels of C++, PTX, a cubin or a fatbin.
+"""`kernelabi bindings`: a typed Python module for the kernels of C++, PTX or a GPU's binary.
 
 names       C++ names as Python names, and text as literals
 classes     layouts as annotations, and the classes that those need

@@ -66,7 +66,7 @@ def generate(request: AnalysisRequest, folder: Path) -> Bindings:
     if is_python(source):
         raise Failure("It is Python already. Bindings are for C++, PTX and binaries.", source.path)
     if source.language != "cuda":
-        raise Failure("It is host code. Bindings are for CUDA C++, PTX and binaries.", source.path)
+        raise Failure("It is host code. Bindings are for CUDA, HIP, PTX and binaries.", source.path)
     if is_binary(source):
         path = source.file
         tables = binary_tables.read(files.load(path, shown(path)))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kernelabi import findings
+from kernelabi.amd import targets as amd
 from kernelabi.errors import Error
 from kernelabi.findings import LEVELS
 from kernelabi.nvidia import targets
@@ -43,15 +44,16 @@ def _repeated(*names: str, metavar: str, help: str, **more: Any) -> Callable[[Co
     return click.option(*names, multiple=True, metavar=metavar, help=help, **more)
 
 
+_ARCH_HELP = (
+    f"Such as sm_90 or gfx90a. The default is {targets.DEFAULT}, and {amd.DEFAULT} for HIP C++."
+)
 _COMPILING = (
     _repeated(
         "-I", "--include-dir", "includes", metavar="DIR", type=PATH, help="Look for headers here."
     ),
     _repeated("-D", "--define", "defines", metavar="NAME=VALUE", help="Define a macro."),
     _repeated("-X", "options", metavar="FLAG", help="Pass this to the compiler."),
-    _repeated(
-        "--arch", metavar="GPU", help=f"Such as sm_90 or gfx942, in place of {targets.DEFAULT}."
-    ),
+    _repeated("--arch", metavar="GPU", help=_ARCH_HELP),
     _repeated("--kernel", "kernels", metavar="NAME<T>", help="Instantiate this kernel template."),
     click.option("-p", "--compile-commands", type=PATH, help="Use a compile_commands.json."),
     click.option("--config", type=PATH, help="The pyproject.toml to read."),

@@ -56,7 +56,7 @@ def run(
     tally = audit.run(inventory, jobs) if inventory.python_files else Tally()
     found = _without_waived(found, tally, project.settings.waive)
 
-    has_contents = any(file_analysis.contents(analyses))
+    has_contents = any(each.interface for _, each in analyses)
     has_modules = any(is_python(source) and each.interface for source, each in analyses)
     has_host = bool(types or locked or has_modules or tally.subjects)
     if not (has_contents or has_host or found or inventory.searches):
@@ -80,10 +80,8 @@ def run(
 def _checked(analyses: Analyses, types: int, has_searched: bool, is_idle: bool) -> str:
     """Returns the summary's sentence on kernels and named pairs."""
     files = {source.path for source, each in analyses if each.is_whole or not has_searched}
-    what, where = (
-        counted(file_analysis.contents(analyses)[0], "kernel"),
-        counted(len(files), "file"),
-    )
+    what = counted(file_analysis.count(analyses, "kernels"), "kernel")
+    where = counted(len(files), "file")
     if types:
         what += f" and {counted(types, 'host type')}"
     if is_idle and not has_searched:
@@ -101,7 +99,7 @@ def _check_pairs(
     from kernelabi.tools.analysis import definitions, hosts, pairs
 
     whole = [(source, each) for source, each in analyses if each.is_whole]
-    unmeasured = [s for s, each in analyses if s.vendor == "amd" and not each.is_whole]
+    unmeasured = [source for source, each in analyses if not each.is_whole]
     built = definitions.of_includers(inventory, whole, jobs)
     found += dict.fromkeys(finding for _, each in built[len(whole) :] for finding in each.findings)
     analyses = [*built, *((source, each) for source, each in analyses if not each.is_whole)]
@@ -116,7 +114,7 @@ def _check_pairs(
     types = [p for p in project.settings.types if not p.optional or _is_defined(p, analyses)]
     with hosts.importing(project.python_path):
         verdicts = [(pair, list(pairs.check(pair, analyses))) for pair in types]
-    for pair, verdict in verdicts:  # A pass for one vendor says nothing about the other.
+    for pair, verdict in verdicts:  # A pass for one GPU says nothing about another.
         files = {source.path for source, each in whole if pair.device in each.types}
         lacked = (source for source in unmeasured if source.path in files)
         reason = "it was not measured for {}"
@@ -137,8 +135,10 @@ def _is_defined(pair: Pair, analyses: Analyses) -> bool:
 def _without_waived(found: list[Finding], tally: Tally, waivers: Sequence[Waiver]) -> list[Finding]:
     """Drops waived findings, and warns of an unused waiver, which could hide a future mistake."""
     # Both compilers may have tried one file, and the first reason is enough.
-    unread = {each.file for each in found if each.rule == "not-compared"}
-    more = [f for f in tally.findings if f.rule != "not-compared" or f.file not in unread]
+    noted = {(each.file, each.subject) for each in found if each.rule == "not-compared"}
+    more = [
+        f for f in tally.findings if f.rule != "not-compared" or (f.file, f.subject) not in noted
+    ]
     found = [*found, *sorted(more, key=lambda each: (each.file or "", each.line or 0))]
     idle = [w for w in waivers if w.name in tally.subjects and not any(map(w.covers, found))]
     message = "The waiver of `{}` matches no finding of `check`. Remove it, unless a run needs it."

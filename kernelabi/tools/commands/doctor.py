@@ -13,10 +13,11 @@ import tempfile
 from collections.abc import Callable
 from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelabi import cache
-from kernelabi.amd import linker, rocm
+from kernelabi.amd import hiprtc, linker, rocm, targets
 from kernelabi.cxx.compiler import Compiler
 from kernelabi.cxx.source import Source
 from kernelabi.cxx.unit import prepare
@@ -60,7 +61,7 @@ def diagnose() -> tuple[str, bool]:
             healthy = healthy and not part.needed
             problem = str(error).partition("\n")[0]
             lines.append(f"{'BROKEN' if part.needed else 'absent':<8} {part.name:<10} {problem}")
-            lines.append(f"{'':<19} {part.advice if find_spec('cuda') else _NO_BINDINGS}")
+            lines.append(f"{'':<19} {part.advice}")
     if conflicts := list(releases.conflicts(found)):
         lines.append("")
         lines += (f"{'BROKEN' if c.is_fatal else 'warning':<8} {c.problem}" for c in conflicts)
@@ -70,6 +71,8 @@ def diagnose() -> tuple[str, bool]:
 
 def _parts(found: Releases) -> list[Part]:
     wheels = f"`{toolkit.install_command(flags='--force-reinstall')}` brings it."
+    if not find_spec("cuda"):
+        wheels = _NO_BINDINGS
     only_host_code = f"Only files with host code need it. {nvcc.how_to_get()}"
     no_gpu = "Checking needs none. To use one, see what nvidia-smi or rocminfo says."
     for_amd = f"Only code for AMD's GPUs needs it. {hip_library.INSTALL_BINDING} brings it."
@@ -179,7 +182,11 @@ def _ocml() -> str:
 
 
 def _hiprtc() -> str:
-    return str(rocm.library("hiprtc", "HIP C++"))
+    with tempfile.TemporaryDirectory() as scratch:
+        done = hiprtc.compile_code(b"__global__ void k() {}", targets.DEFAULT, (), Path(scratch))
+    if not done.code:
+        raise UnsupportedError(done.log)
+    return str(rocm.find_library("hiprtc"))
 
 
 def _cache() -> str:

@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from kernelabi.dwarf import escapes
 from kernelabi.findings import Failure, Finding, Severity, counted, exit_status, shown
 from kernelabi.project.files import Project, is_binary, is_cxx, is_ptx, is_python
 from kernelabi.target import Target
-from kernelabi.tools.analysis.file_analysis import contents, of_project, run
+from kernelabi.tools.analysis.file_analysis import count, of_project, run
 from kernelabi.tools.analysis.model import Analyses, AnalysisRequest
 from kernelabi.tools.lockfile import changes, document
 from kernelabi.tools.lockfile.document import Table
@@ -28,6 +29,7 @@ from kernelabi.tools.reports import output, places
 from kernelabi.tools.reports.tally import omission
 
 _Side = dict[str, tuple[Table, Source | None]]  # one side of a diff; a lockfile has no source
+_ARCHITECTURE = re.compile(r"( @) (?:sm_|compute_|gfx)\d\S*")  # as `_keys` writes it
 
 
 def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
@@ -37,7 +39,6 @@ def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
     analyses = of_project(project, jobs)
     if problems := _problems(analyses):
         return problems, f"{shown(file)} was not written."
-    kernels, _ = contents(analyses)
     if not any(found.interface for _, found in analyses):
         raise Failure("There is nothing to lock: these files have no kernel, variable or type.")
     names = {_name(source, file) for source, _ in analyses}
@@ -47,7 +48,7 @@ def lock(project: Project, jobs: int | None) -> tuple[list[Finding], str]:
         if _file_of(key) not in names and (file.parent / _file_of(key)).exists()
     }
     output.write(document.dumps(kept | _entries(analyses, file)), file)
-    functions = sum(len(found.interface.get("functions", ())) for _, found in analyses)
+    kernels, functions = count(analyses, "kernels"), count(analyses, "functions")
     counts = [counted(kernels, "kernel")] * bool(kernels or not functions)
     counts += [counted(functions, "function")] * bool(functions)
     locked = f"{' and '.join(counts)} of {counted(len(names), 'file')}"
@@ -153,6 +154,8 @@ def _diff(project: Project, arch: str) -> tuple[list[Finding], str]:
         sides.append({_name(s, origin): (found.interface, s) for s, found in analyses[::-1]})
 
     old, new = sides
+    if len(locks) == 2:
+        old, new = _with_architectures_of(old, new), _with_architectures_of(new, old)
     if len(old) == len(new) == 1:
         old = dict(zip(new, old.values(), strict=True))
     elif len(new) == 1 and new.keys() <= old.keys() and not project.named[1].endswith(".lock"):
@@ -176,6 +179,12 @@ def _diff(project: Project, arch: str) -> tuple[list[Finding], str]:
     if unknowns or is_partial:
         verdict += ", as far as the types are known"
     return [*unknowns, *found], f"{verdict}."
+
+
+def _with_architectures_of(side: _Side, other: _Side) -> _Side:
+    """Where only `other` has an entry for an architecture, the usual one stands for it here."""
+    usual = {key: _ARCHITECTURE.sub(r"\1", key).removesuffix(" @") for key in other}
+    return {key: side[each] for key, each in usual.items() if each in side and each in other} | side
 
 
 def _drop_functions_beside_sources(old: _Side, new: _Side) -> Iterator[Finding]:
@@ -204,9 +213,14 @@ def _problems(analyses: Analyses) -> list[Finding]:
 def _entries(analyses: Analyses, file: Path) -> dict[str, Table]:
     """Makes an entry for each build, and one for each architecture that differs from its first."""
     entries: dict[str, Table] = {}
-    for (_, analysis), (usual, own) in zip(analyses, _keys(analyses, file), strict=True):
+    keyed = list(zip(analyses, _keys(analyses, file), strict=True))
+    vendors = {(usual, source.vendor) for (source, each), (usual, _) in keyed if each.interface}
+    for (_, analysis), (usual, own) in keyed:
         if (table := analysis.interface) and entries.setdefault(usual, table) != table:
             entries[own] = table
+    for (source, _), (usual, own) in keyed:
+        if usual in entries and (usual, source.vendor) not in vendors:
+            entries[own] = {}  # The file holds nothing for this vendor, and that is locked too.
     return entries
 
 

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 import kernelabi as ka
+from kernelabi.amd import hiprtc
 from kernelabi.runtime.modules.python_kernel import standalone
-from kernelabi.tools.selftest.results import Result, is_on_amd
+from kernelabi.tools.selftest.results import NotApplicableError, Result, is_on_amd
 
 SIZE = 1000
 
@@ -160,6 +161,14 @@ def native_path() -> Iterator[Result | str]:
     yield Result("a wrong array afterwards", refusal(wrong), "refused")
     if ka.device().name != "cpu" and calls > most // 4:
         yield "Repeated launches stay on the Python path here, which is slower."
+
+
+def either_vendor() -> Iterator[Result]:
+    if is_on_amd() and not hiprtc.is_installed():
+        raise NotApplicableError("C++ for an AMD GPU needs ROCm's hiprtc.")
+    pair, out = np.array((9, 0.1), _module().dtype("Pair"))[()], np.zeros(7)
+    _module()["echo"][(1, 2), (1, 1, 3)](-5, pair, 2.5, start()[7:], out)
+    yield Result("arguments", out, [-5, 9, 0.1, 2.5, 7, 2, 3])
 
 
 def binaries() -> Iterator[Result]:

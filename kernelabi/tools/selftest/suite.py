@@ -11,16 +11,16 @@ from kernelabi.tools.selftest.results import Check, NotApplicableError, Result, 
 libraries.import_what_must_come_first()
 
 
-def _unless_on_amd(lacking: str, check: Check) -> Check:
+def _unless_on_amd(reason: str, check: Check) -> Check:
     def guarded() -> Iterator[Result | str]:
         if is_on_amd():
-            raise NotApplicableError(f"The HIP device has no {lacking}.")
+            raise NotApplicableError(reason)
         return check()
 
     return guarded
 
 
-_in_cuda_cpp = functools.partial(_unless_on_amd, "CUDA C++")
+_in_cuda_cpp = functools.partial(_unless_on_amd, "This check's source is for CUDA alone.")
 
 CHECKS: dict[str, Check] = {
     "C++: numbers and pointers": _in_cuda_cpp(cuda_cpp.numbers),
@@ -34,6 +34,7 @@ CHECKS: dict[str, Check] = {
     "C++: templates": _in_cuda_cpp(cuda_cpp.templates),
     "C++: textures and surfaces": _in_cuda_cpp(cuda_cpp.textures),
     "C++: a cooperative launch": _in_cuda_cpp(cuda_cpp.cooperation),
+    "C++: a source for either vendor": launching.either_vendor,
     "Python: numbers and structs": python.values,
     "Python: arrays and strings": python.arrays,
     "Python: 60 KB of shared memory": python.shared_memory,
@@ -47,8 +48,10 @@ CHECKS: dict[str, Check] = {
     "Host, pinned and managed arrays": launching.memory,
     "Filling and assigning": launching.assignment,
     "Streams and events": launching.streams,
-    "Graphs": _unless_on_amd("graphs", launching.graphs),
-    "The native launch path": _unless_on_amd("native launch path", launching.native_path),
+    "Graphs": _unless_on_amd("The HIP device has no graphs.", launching.graphs),
+    "The native launch path": _unless_on_amd(
+        "On HIP, every launch takes the Python path.", launching.native_path
+    ),
     "Saved binaries": launching.binaries,
     "Faults of many threads at once": python.faults,
     "CuPy's arrays": libraries.cupy_arrays,

@@ -45,7 +45,7 @@ def test_an_amd_gpu_skips_what_is_cudas_and_launches_the_rest():
         assert re.search(
             rf"{re.escape(name)} +\w+ +{'skipped' if is_cudas else 'WRONG'}", done.stdout
         )
-    assert "hip:0    Stand-in GPU 0, gfx942" in done.stdout and "has no CUDA C++" in done.stdout
+    assert "hip:0    Stand-in GPU 0, gfx942" in done.stdout and "for CUDA alone" in done.stdout
 
 
 def test_the_checks_after_a_crash_or_a_hang_still_run(tmp_path, monkeypatch):
