@@ -13,11 +13,11 @@ import gc
 import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelabi import cache
+from kernelabi import cache, locks
 from kernelabi.dwarf.functions import CFunction
 from kernelabi.dwarf.library import Library
 from kernelabi.errors import Error
@@ -79,6 +79,7 @@ class Libraries:
         self._settings = settings
         self._dladdr = functools.partial(call, ctypes.CDLL(None).dladdr)
         self._loaded: dict[tuple[int, bytes], _LoadedLibrary] = {}
+        self._reading = locks.new()
 
     def look_up(self, address: int, name: str | None) -> Lookup:
         """`name` is the one that the program used. It comes first, as two may share an address."""
@@ -104,10 +105,12 @@ class Libraries:
                 return Lookup([function])
         except (Error, OSError) as error:
             return Lookup((), subject, str(error))
-        if isinstance(declared := self._declared, str):
-            return Lookup((), subject, declared)
-        if functions := next(filter(None, map(declared.get, symbols)), None):
-            return Lookup(functions)
+        try:
+            if functions := self._declared(symbols):
+                return Lookup(functions)
+        except (Error, OSError) as error:
+            reason = f"It has no DWARF, and its sources could not be read. {error}"
+            return Lookup((), subject, reason)
         sources = "name its sources in `sources` of [tool.kernelabi]"
         if loaded.is_deleted:
             reason = f"Its file was deleted or replaced after it was loaded. Keep it, or {sources}."
@@ -120,17 +123,18 @@ class Libraries:
             subject = symbols[0]
         return Lookup((), subject, reason)
 
-    @functools.cached_property
-    def _declared(self) -> Mapping[str, Sequence[CFunction]] | str:
-        """The functions of the sources that the settings name, or why they cannot be read."""
+    def _declared(self, symbols: Sequence[str]) -> Sequence[CFunction]:
+        """The declarations of the first of `symbols` that the settings' sources have."""
         if not self._settings.sources and not self._settings.scan:
-            return {}
+            return ()
+        with self._reading:
+            return next(filter(None, map(self._prototypes, symbols)), ())
+
+    @functools.cached_property
+    def _prototypes(self) -> Callable[[str], Sequence[CFunction]]:
         from kernelabi.project import files, prototypes  # This loads the compilers.
 
-        try:
-            return prototypes.declared(files.Project(self._settings))
-        except (Error, OSError) as error:
-            return f"It has no DWARF, and its sources could not be read. {error}"
+        return prototypes.Prototypes(files.Project(self._settings)).of
 
 
 def _file_at(address: int) -> str:

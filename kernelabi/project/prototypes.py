@@ -73,16 +73,30 @@ class NativeDeclarations:
     files: set[str] = field(default_factory=set)  # all the files that compilers read
 
 
-def declared(project: Project) -> Mapping[str, Sequence[CFunction]]:
-    """Returns every C function of the project. Raises `Error` if no source compiles."""
-    if project.settings.sources:  # The `scan` setting would only add unrelated files.
-        project = Project(dataclasses.replace(project.settings, scan=()))
-    search = _Search(inventory := Inventory(project), map)
-    search.read({file: WantedNames(None) for file in inventory.native_files})
-    if search.found.failures and not search.found.functions:
-        file, failure = next(iter(search.found.failures.items()))
-        raise Error(f"{file.name} does not compile: {failure.message}")
-    return {name: list(found.values()) for name, found in search.found.functions.items()}
+class Prototypes:
+    """Finds a project's C functions one by one, as a running program calls them."""
+
+    def __init__(self, project: Project) -> None:
+        settings = project.settings
+        self._scanned = _Search(Inventory(project), map)
+        self._named = self._scanned
+        if settings.sources:
+            self._named = _Search(Inventory(Project(dataclasses.replace(settings, scan=()))), map)
+
+    def of(self, name: str) -> list[CFunction]:
+        """Prefers `sources` to `scan`. Raises `Error` if the name is missing and nothing compiles.
+
+        Only a name that a macro generates, or that is nowhere, makes all of `scan` compile.
+        """
+        searches = [(self._scanned, name), (self._named, None)]
+        for search, mentioned in searches if self._named is self._scanned else searches[::-1]:
+            search.read_whole(mentioned)
+            if name in search.found.functions:
+                return list(search.found.functions[name].values())
+        if (found := self._named.found).failures and not found.functions:
+            file, failure = next(iter(found.failures.items()))
+            raise Error(f"{file.name} does not compile: {failure.message}")
+        return []
 
 
 def find(
@@ -116,6 +130,7 @@ class _Search:
         self.compiled: set[Path] = set()
         self._inventory, self._graph, self._run = inventory, inventory.include_graph, run
         self._declaring_files: defaultdict[str, set[Path]] = defaultdict(set)
+        self._read_whole: set[Path] = set()
 
     def unanswered(self, wanted: WantedNames) -> WantedNames:
         """Keeps the names that have not been found yet."""
@@ -141,6 +156,13 @@ class _Search:
         # Try a header alone if its includer skipped it or failed to compile.
         left = ((f, self.unanswered_in(f, q)) for f, q in wanted_in.items() if f not in merged)
         self._compile({file: wanted for file, wanted in left if wanted})
+
+    def read_whole(self, name: str | None) -> None:
+        """Reads every function of the files that mention `name`, or of all files for None."""
+        files = [file for file in self._inventory.native_files if file not in self._read_whole]
+        files = [f for f in files if not name or name in self._graph.text(f)]
+        self._read_whole.update(files)
+        self.read(dict.fromkeys(files, WantedNames(None)))
 
     def read_generated(self, files: Sequence[Path], wanted: WantedNames) -> None:
         """Preprocesses the files, and compiles the first that declares each wanted name."""

@@ -290,6 +290,26 @@ def test_without_dwarf_a_call_must_fit_one_declaration_of_the_sources(tmp_path, 
     assert session.verified[CALLS] == 2
 
 
+@pytest.mark.parametrize("sources", ["", 'sources = ["other.c"]'])
+def test_what_sources_lack_is_taken_from_scan(sources, tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text(f'[tool.kernelabi]\nscan = ["."]\n{sources}')
+    (tmp_path / "oven.c").write_text(SOURCE)
+    (tmp_path / "other.c").write_text("int unrelated(void) { return 1; }")
+    lib = c.CDLL(build(tmp_path / "libbare.so", SOURCE, "-s"))
+    monkeypatch.chdir(tmp_path)
+    with ka.guard(), pytest.raises(ka.AbiError, match="`twice`"):
+        lib.twice()
+
+
+def test_a_name_that_a_macro_makes_is_found_in_scan(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nscan = ["."]')
+    (tmp_path / "made.c").write_text("#define MAKE(a) int a##ice(int n) { return n; }\nMAKE(tw)")
+    lib = c.CDLL(build(tmp_path / "elsewhere.so", SOURCE, "-s"))
+    monkeypatch.chdir(tmp_path)
+    with ka.guard(), pytest.raises(ka.AbiError, match="`twice`"):
+        lib.twice()
+
+
 def test_sources_that_do_not_compile_leave_the_library_unverified(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text('[tool.kernelabi]\nsources = ["oven.c"]')
     (tmp_path / "oven.c").write_text("#error unfinished")
