@@ -36,6 +36,7 @@ class Setting:
     statement: SourceLine  # This differs from `place` if a loop or a helper makes the assignment.
     is_called: bool  # True if the enclosing function was interpreted with a caller's arguments.
     pattern: str = ""  # If `function` is None, this is a template for its name.
+    options: tuple[NativeSymbol, ...] = ()  # If `function` is None, it is one of these, if any.
 
 
 @dataclass(frozen=True, eq=False)

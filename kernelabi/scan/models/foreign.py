@@ -128,13 +128,14 @@ def store(
     if symbol is None or HOLE in symbol.name:
         if name in PROTOTYPE and (symbol or isinstance(owner, Unknown | OneOf)):
             pattern = symbol.name if symbol else ""
+            offered = owner.options if isinstance(owner, OneOf) else frozenset()
+            options = sorted((o for o in offered if isinstance(o, NativeSymbol)), key=repr)
+            facts.escaped.update(each.name for each in options)
+            is_known = len(options) == len(offered) and all(HOLE not in o.name for o in options)
+            known = tuple(options) if is_known else ()
             facts.settings.append(
-                Setting(None, name, value, place, place, scope.is_called, pattern)
+                Setting(None, name, value, place, place, scope.is_called, pattern, known)
             )
-            if isinstance(owner, OneOf):
-                facts.escaped.update(
-                    each.name for each in owner.options if isinstance(each, NativeSymbol)
-                )
         return
     if name in PROTOTYPE:
         if symbol.holder.isidentifier():

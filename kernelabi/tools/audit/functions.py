@@ -6,6 +6,7 @@ each use, and notes what could not be compared.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -63,6 +64,7 @@ def symbols(facts: Facts) -> list[NativeSymbol]:
     """Lists the functions to look for in the project."""
     used = [
         *(setting.function for setting in facts.settings),
+        *(option for setting in facts.settings for option in setting.options),
         *(call.function for call in foreign_calls(facts)),
         *(declared.function for declared in facts.cffi_functions),
     ]
@@ -98,6 +100,9 @@ class Comparison:
 
     def _setting(self, setting: Setting) -> list[Finding]:
         symbol, attribute, place = setting.function, setting.attribute, setting.place
+        if symbol is None and setting.options:
+            each_option = (dataclasses.replace(setting, function=f) for f in setting.options)
+            return list(choices.mildest(map(self._setting, each_option)))
         if symbol is None:
             return [omission(attribute, _DYNAMIC, place)]
         if attribute not in PROTOTYPE:

@@ -202,3 +202,17 @@ def test_init_writes_settings_that_give_the_same_verdict(sim, check):
     assert b'"src/sim.h"' in written and b'"include"' in written
     assert check(1, "") == found
     assert "already has" in sim.run("init", status=2)
+
+
+@pytest.mark.parametrize(("declared", "status"), [("c_int", 0), ("c_long", 0), ("c_double", 1)])
+def test_a_prototype_set_on_a_branchs_choice_must_fit_one(declared, status, folder, needs_gxx):
+    folder["pair.c"] = "void narrow(int n) {}\nvoid wide(long n) {}\n"
+    folder["pair.py"] = f"""\
+from ctypes import *
+lib = CDLL("./libpair.so")
+def prepare(flag):
+    chosen = lib.narrow if flag else lib.wide
+    chosen.argtypes = [{declared}]
+"""
+    printed = folder.run("check --strict", status)
+    assert "2 C functions" in printed and ("pair.py:5" in printed) == bool(status)
