@@ -25,6 +25,7 @@ def test_stored_names_never_change():
         "Text": [],
         "ConstExpr": ["element", "data"],
         "Bundle": ["name", "members"],
+        "Callable": ["declared", "function"],
     }
 
 

@@ -75,6 +75,8 @@ def test_every_command_reads_a_code_object(folder, without_rocm):
     assert "scale" in folder.run("check k.hsaco --type Pair=host.py:PAIR", 1)
     folder.run("lock k.hsaco")
     folder.run("check k.hsaco --locked")
+    folder["other.cu"] = "__global__ void other() {}"
+    assert "`k.hsaco` is locked, but is not among" in folder.run("check --locked", 1)
     assert "Nothing changed" in folder.run(f"diff '{BINARIES / 'table_v1.cubin'}' k.hsaco")
     assert "apply" in folder.run(f"diff kernelabi.lock '{BINARIES / 'debug.hsaco'}'", 1)
     folder.run("bindings k.hsaco -o generated.py")
@@ -106,7 +108,7 @@ def test_python_kernels_serve_both_vendors(folder, without_rocm):
     assert "vector and" in folder.run("inspect sim.py")
 
     folder.run("build sim.py -o sim.hsaco")
-    folder.run("build sim.py -o sim.cubin")
+    assert "Not built for gfx1100, gfx942" in folder.run("build sim.py -o sim.cubin")
     assert "(gfx1100, gfx942)" in folder.run("inspect sim.hsaco")
     assert "Nothing changed" in folder.run("diff sim.cubin sim.hsaco")
     assert ".target sm_80" in folder.run("build sim.py")

@@ -81,7 +81,8 @@ def _overload(
     with at(source.syntax.returns):
         found["return"] = read(written.get("return"))
         if len(found["return"]) > 1:
-            raise Mistake("A result has one type.", "Declare an `@overload` for each.")
+            fix = "Choose one. If the arguments decide it, declare an `@overload` for each."
+            raise Mistake("A result has one type.", fix)
         if isinstance(found["return"][0], types.CallableType):
             raise Mistake("A function cannot return a function.", "Call it here instead.")
     return found

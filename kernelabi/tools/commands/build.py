@@ -26,7 +26,10 @@ def build(project: Project, file: Path | None) -> int:
     if is_binary(first.source):
         raise Failure("It is a binary already. Build from C++, Python or PTX.", first.source.path)
     is_machine_code = file is not None and file.suffix.lower() in files.SUFFIXES
-    sources = _for_output(project.sources(project.files[0]), file)
+    every = project.sources(project.files[0])
+    sources = _for_output(every, file)
+    if left := sorted({each.arch for each in every if each.vendor != sources[0].vendor}):
+        click.echo(f"Not built for {', '.join(left)}: a file holds one vendor's code.", err=True)
     requests = [replace(first, source=s) for s in sources if s.command == sources[0].command]
     requests = requests if is_machine_code else requests[:1]
     analyses = file_analysis.run([replace(request, lints=project.levels) for request in requests])

@@ -85,6 +85,11 @@ def check(project: Project, analyses: Analyses) -> Iterator[Finding]:
                 yield from _changes(locked[key], now, key, file, source, "error")
         for name in sorted(set(map(_file_of, locked)) - listed) if not project.named else ():
             message = f"`{name}` is locked, but the project no longer has it."
+            if (file.parent / name).exists():
+                message = (
+                    f"`{name}` is locked, but is not among the project's files. Add it to "
+                    "`sources`, or name the files to check."
+                )
             yield Finding("error", "changed", message, str(file))
     except Failure as failure:
         yield Finding("failure", "failure", str(failure), failure.file, failure.line)
