@@ -85,7 +85,7 @@ def main():
         run(sys.executable, "-m", "build", "--outdir", dist, ROOT)
         for requirement in (
             *sorted(each.as_uri() for each in dist.iterdir()),
-            f"git+{ROOT.as_uri()}",
+            ROOT.as_uri().replace("file://", "git+file://localhost"),  # Older pips need a host.
         ):
             with tempfile.TemporaryDirectory() as folder:
                 use(requirement, Path(folder))
