@@ -116,6 +116,14 @@ def test_python_kernels_serve_both_vendors(folder, without_rocm):
     assert "-o sim.hsaco" in folder.run("build sim.py --arch gfx942 -o other.cubin", 2)
 
 
+@pytest.mark.rocm
+def test_a_diff_needs_kernels_for_only_one_vendor(folder):
+    for name, spelling in (("old.cu", "int"), ("new.cu", "double")):
+        folder[name] = f"#ifdef __HIP__\n__global__ void only({spelling} n) {{}}\n#endif\n"
+    assert "Old callers break" in folder.run(f"diff old.cu new.cu {BOTH}", 1)
+    assert "Nothing changed" in folder.run(f"diff old.cu old.cu {BOTH}")
+
+
 def test_without_rocm_hip_is_never_counted_as_passed(folder, without_rocm, needs_gxx):
     folder["body.cu"], folder["host.py"] = BODY, MIRROR.format(16)
     assert "hip-runtime-amd" in folder.run(f"check body.cu --type Body=host.py:BODY {BOTH}", 2)

@@ -124,18 +124,25 @@ def diff(project: Project) -> tuple[list[Finding], str]:
     A source is compiled for the first architecture of each vendor.
     """
     firsts = {Target.named(arch).vendor: arch for arch in reversed(project.settings.architectures)}
-    first, *others = sorted(firsts.values(), key=project.settings.architectures.index) or [""]
-    found, verdict = _diff(project, first)
-    for arch in others:
-        more, other_verdict = _diff(project, arch)
+    arches = sorted(firsts.values(), key=project.settings.architectures.index) or [""]
+    results = [(arch, *_diff(project, arch)) for arch in arches]
+    if not (compared := [result for result in results if result[2]]):
+        nothing = "There is nothing to compare: neither side has a kernel, variable or type."
+        raise Failure(" ".join([nothing, *(each.message for each in results[0][1])]))
+    _, found, verdict = compared[0]
+    for arch, more, other_verdict in (each for each in results if each is not compared[0]):
         more = [each for each in more if each not in found]
-        verdict = other_verdict if more and exit_status(more) >= exit_status(found) else verdict
+        if more and other_verdict and exit_status(more) >= exit_status(found):
+            verdict = other_verdict
         found += [dataclasses.replace(f, message=f"For {arch}: {f.message}") for f in more]
     return found, verdict
 
 
 def _diff(project: Project, arch: str) -> tuple[list[Finding], str]:
-    """Compares for one architecture, or for each file's own if `arch` is empty."""
+    """Compares for one architecture, or for each file's own if `arch` is empty.
+
+    The verdict is empty if neither side holds anything.
+    """
     settings = dataclasses.replace(project.settings, architectures=(arch,) * bool(arch))
     sides: list[_Side] = []
     unknowns: list[Finding] = []
@@ -167,8 +174,7 @@ def _diff(project: Project, arch: str) -> tuple[list[Finding], str]:
         old = {key: old[key] for key in new}
     unknowns += _drop_functions_beside_sources(old, new)
     if not any(table for side in (old, new) for table, _ in side.values()):
-        nothing = "There is nothing to compare: neither side has a kernel, variable or type."
-        raise Failure(" ".join([nothing, *(each.message for each in unknowns)]))
+        return unknowns, ""
     found: list[Finding] = []
     is_partial = False
     for key in sorted({*old, *new}):
