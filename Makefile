@@ -67,6 +67,8 @@ fuzz: $(VENV)/installed
 differential: $(VENV)/installed
 	for name in includes builds kernels bounds structs mirrors; do $(BIN)/python -m tests.differential.driver $$name 1800 || exit; done
 
+# Whole processes are timed with their bytecode cached, as an installed package has it.
+bench: export PYTHONDONTWRITEBYTECODE =
 bench:
 	$(MAKE) .venv-bench/installed VENV=.venv-bench EXTRAS=bench
 	for script in benchmarks/*.py; do .venv-bench/bin/python $$script || exit; done
