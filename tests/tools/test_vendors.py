@@ -194,6 +194,15 @@ def test_so_is_a_bind_that_the_module_does_not_name(folder, jobs):
     assert "sim.py:10: error[bind-mismatch]" in found and "unreached" not in found
 
 
+@pytest.mark.parametrize("loaded", ['"body.ptx")', '"body.cu"), arch="sm_80"'])
+def test_a_bind_with_only_cudas_code_is_not_passed_for_amd(folder, without_rocm, loaded):
+    folder["body.cu"], folder["sim.py"] = BODY, BIND.replace('"body.cu")', loaded)
+    folder.run("build body.cu -o body.ptx")
+    folder.run("check sim.py --strict")
+    found = folder.run(f"check sim.py {BOTH} --strict", 2)
+    assert "sim.py:10: note[not-compared]: `move`: its module has no code for gfx942" in found
+
+
 @pytest.mark.rocm
 def test_the_lints_of_a_bind_read_amds_code(folder):
     folder["body.cu"] = """
@@ -229,7 +238,8 @@ def test_two_lockfiles_are_compared_for_an_architecture_that_only_one_has(folder
     entry = '[sources."k.cu{}".kernels.k]\nparameters = [{{ name = "n", type = "{}" }}]\n'
     folder["same.lock"] = "version = 1\n" + entry.format(suffixes[0], "i32")
     folder["split.lock"] = folder["same.lock"] + entry.format(suffixes[1], "i64")
-    assert "was int32 and is now int64" in folder.run("diff same.lock split.lock", 1)
+    found = folder.run("diff same.lock split.lock", 1)
+    assert f"For {suffixes[1].removeprefix(' @ ')}: kernel `k`: `n` was int32 and is now" in found
     assert "was int64 and is now int32" in folder.run("diff split.lock same.lock", 1)
 
 

@@ -34,6 +34,7 @@ from kernelabi.tools.analysis import amd_lints, hosts, ptxas_lints
 from kernelabi.tools.analysis.model import AnalysisRequest, FileAnalysis
 from kernelabi.tools.lockfile import document, interface
 from kernelabi.tools.reports import places, vendors
+from kernelabi.tools.reports.tally import omission
 
 _DECORATOR = re.compile(r"([\w.]+\.bind|((ka|kernelabi)\.)?kernel)(\(.*\))?")
 
@@ -68,20 +69,27 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
         signatures: list[Signature] = []
         codes: list[Artifact] = []
         for bind in dict.fromkeys([*binds, *unnamed]):
+            place = next((at for at, each in every if each is bind), (str(file), None))
             try:
                 signature = bind._verified_for(target)
             except Error as error:  # The import accepted it for CUDA.
-                place = next((at for at, each in every if each is bind), (str(file), None))
                 refusal = _refusal(error, place)
                 found += vendors.contrasted([refusal], [targets.DEFAULT], [target.arch])
                 continue
+            code = _code_for(bind, target)
+            if target.vendor == "amd" and not any(each.format == "hsaco" for each in code):
+                reason = (
+                    f"its module has no code for {target}. To have it compiled for each vendor, "
+                    "load it from C++ source, with no `arch=`"
+                )
+                found.append(omission(bind.name, reason, place))
             if bind in binds:
                 signatures.append(signature)
-                codes += _linted_code(bind, target)
+                codes += code
         variables: list[VariableDeclaration] = []
         is_whole = not findings.exit_status(found)
-        for code in dict.fromkeys(codes):
-            found += _lints(code, request.lints, (str(file), None))
+        for each in dict.fromkeys(codes):
+            found += _lints(each, request.lints, (str(file), None))
         for kernel in _python_kernels(members):
             if kernel._undecided:
                 found += _unspecialised(kernel)
@@ -125,7 +133,7 @@ def _unspecialised(kernel: PythonKernel[...]) -> Iterator[Finding]:
         yield Finding("warning", "generic", _how_to_specialise(kernel), *_place(kernel))
 
 
-def _linted_code(bind: ModuleKernel, target: Target) -> list[Artifact]:
+def _code_for(bind: ModuleKernel, target: Target) -> list[Artifact]:
     """Returns the PTX or the code objects of a bind's module. The lints read no cubin."""
     arch = target.arch if target.vendor == "amd" else bind._arch
     image = bind._module._builds.for_arch(arch).complete_image()

@@ -67,7 +67,9 @@ def check(project: Project, analyses: Analyses) -> Iterator[Finding]:
             # This reports damage in entries that are not compared.
             document.decode(locked[key], file)
         listed = {_name(source, file) for source, _ in analyses}
-        for (source, analysis), (usual, own) in zip(analyses, _keys(analyses, file), strict=True):
+        keyed = list(zip(analyses, _keys(analyses, file), strict=True))
+        vendors = {(usual, source.vendor) for (source, each), (usual, _) in keyed if each.interface}
+        for (source, analysis), (usual, own) in keyed:
             key = own if own in locked else usual
             if not analysis.is_whole or analysis.interface == locked.get(key, {}):
                 continue
@@ -78,6 +80,13 @@ def check(project: Project, analyses: Analyses) -> Iterator[Finding]:
                 yield omission(source.file.name, message, (source.path, None))
             elif key not in locked:
                 yield Finding("error", "changed", f"It is not in {shown(file)}.", source.path)
+            elif key != own and not analysis.interface and (usual, source.vendor) in vendors:
+                # Earlier releases wrote no empty entry, so this may always have been so.
+                message = (
+                    f"it holds nothing for {source.arch}, and {shown(file)} does not say whether "
+                    "it once did. If that is right, run `kernelabi lock`"
+                )
+                yield omission(source.file.name, message, (source.path, None))
             else:
                 now = _as_locked(project, source, analysis.interface, locked[key])
                 if source.command:
@@ -225,13 +234,12 @@ def _entries(analyses: Analyses, file: Path) -> dict[str, Table]:
     """Makes an entry for each build, and one for each architecture that differs from its first."""
     entries: dict[str, Table] = {}
     keyed = list(zip(analyses, _keys(analyses, file), strict=True))
-    vendors = {(usual, source.vendor) for (source, each), (usual, _) in keyed if each.interface}
     for (_, analysis), (usual, own) in keyed:
         if (table := analysis.interface) and entries.setdefault(usual, table) != table:
             entries[own] = table
-    for (source, _), (usual, own) in keyed:
-        if usual in entries and (usual, source.vendor) not in vendors:
-            entries[own] = {}  # The file holds nothing for this vendor, and that is locked too.
+    for (_, analysis), (usual, own) in keyed:
+        if usual in entries and not analysis.interface:
+            entries[own] = {}  # The file holds nothing for this one, and that is locked too.
     return entries
 
 
@@ -277,4 +285,7 @@ def _changes(
             place = places.in_python(source.path, name, member)
         else:
             place = places.in_cxx(source, name, member)
-        yield Finding("error" if change.breaks else harmless, "changed", str(change), *place)
+        # With no source, only the key tells a file's entries apart.
+        suffix = "" if source else key.removeprefix(_file_of(key)).removeprefix(" @ ")
+        message = f"For {suffix}: {change}" if suffix else str(change)
+        yield Finding("error" if change.breaks else harmless, "changed", message, *place)

@@ -193,10 +193,19 @@ def _enumerators(old: Enum, new: Enum) -> Iterator[Edit]:
     yield from (Edit(f"`{name}` is new", member=name) for name in renamed.values())
 
 
-def _retyped(subject: str, old: Layout, new: Layout, is_returned: bool = False) -> Iterator[Edit]:
+def _spelled(layout: Layout, form: str) -> str:
+    """Writes a type as its parameter is declared. A slice's layout is only its pointer."""
+    if isinstance(layout, Pointer) and form.startswith("Slice"):
+        return f"{'' if layout.const else 'Mut'}{form}[{format_type(layout.target)}]"
+    return format_type(layout)
+
+
+def _retyped(
+    subject: str, old: Layout, new: Layout, is_returned: bool = False, form: str = ""
+) -> Iterator[Edit]:
     """Yields a change of the type itself. Changes inside a struct are reported separately."""
     if _shape(old) != _shape(new):
-        was, now = format_type(old), format_type(new)
+        was, now = _spelled(old, form), _spelled(new, form)
         if was == now:
             was, now = (f"{format_type(t)} ({t.size} bytes, {t.align}-aligned)" for t in (old, new))
         breaks = _misread(new, old) if is_returned else _misread(old, new)
@@ -258,7 +267,8 @@ def _parameters(
         paired = {pair[side].name for pair in pairs}
         for argument in arguments:
             if argument.name not in paired:
-                yield Edit(f"`{argument.name}` ({format_type(argument.layout)}) is {word}", True)
+                declared = _spelled(argument.layout, argument.form)
+                yield Edit(f"`{argument.name}` ({declared}) is {word}", True)
     yield from _moved(old, new)
     for was, now in pairs:
         if SIZE_ONLY in (was.form, now.form):
@@ -270,7 +280,8 @@ def _parameters(
         if was.form != now.form:
             forms = [form or "passed plainly" for form in (was.form, now.form)]
             yield Edit(f"`{now.name}` was {forms[0]} and is now {forms[1]}", True)
-        yield from _retyped(f"`{now.name}`", was.layout, now.layout, is_callback)
+        form = now.form if was.form == now.form else ""
+        yield from _retyped(f"`{now.name}`", was.layout, now.layout, is_callback, form)
 
 
 def _resized(subject: str, old: Layout, new: Layout, typed: tuple[bool, bool]) -> Iterator[Edit]:

@@ -118,7 +118,7 @@ def test_python_kernels_are_locked(package):
     package.run("check sim.gpu --locked")
     package.edit("sim/gpu.py", "ka.f64", "ka.f32")
     report = package.run("check sim.gpu --locked", status=1)
-    assert report.startswith("sim/gpu.py:6: error[changed]: kernel `halve`: `x` was float64*")
+    assert report.startswith("sim/gpu.py:6: error[changed]: kernel `halve`: `x` was MutSlice[")
 
 
 def test_built_python_kernels_launch_without_their_source(package):

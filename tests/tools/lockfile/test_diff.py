@@ -85,3 +85,12 @@ def test_a_body_can_change_how_its_kernel_is_launched(folder, old, new, words, b
     folder["old.py"], folder["new.py"] = source(old), source(new)
     folder.run("lock old.py -o old.lock")
     assert words in folder.run("diff old.lock new.py", status=breaks)
+
+
+def test_a_slice_is_written_as_it_is_declared(folder):
+    kernel = "import kernelabi as ka\n@ka.kernel\ndef k({}) -> None:\n    pass\n"
+    folder["old.py"] = kernel.format("x: ka.Slice[ka.f32]")
+    folder["new.py"] = kernel.format("x: ka.MutSlice[ka.f64], y: ka.MutSlice2D[ka.f64]")
+    found = folder.run("diff old.py new.py", status=1)
+    assert "`y` (MutSlice2D[float64]) is new" in found
+    assert "`x` was Slice[float32] and is now MutSlice[float64]" in found

@@ -68,6 +68,20 @@ def test_an_architecture_has_its_own_entry_only_if_it_differs(folder):
     folder.run("check k.cu --locked --arch sm_75", status=1)
 
 
+def test_an_architecture_that_loses_its_last_kernel_is_not_passed(folder):
+    folder["k.cu"] = kernel = "__global__ void k(int n) {}"
+    check = "check k.cu --locked --arch sm_80 --arch sm_90"
+    folder.run("lock k.cu --arch sm_80 --arch sm_90")
+    folder["k.cu"] = f"#if __CUDA_ARCH__ < 900\n{kernel}\n#endif"
+    # An earlier release wrote this same lockfile for the edited source, so it is no error.
+    assert "it holds nothing for sm_90" in folder.run(check)
+    folder.run(f"{check} --strict", status=2)
+    folder.run("lock k.cu --arch sm_80 --arch sm_90")
+    folder.run(f"{check} --strict")
+    folder["k.cu"] = kernel
+    assert "`k`: it is new" in folder.run(check, status=1)
+
+
 def test_a_failed_run_leaves_the_lockfile_as_it_was(project):
     project.run("lock")
     before = project["kernelabi.lock"]
