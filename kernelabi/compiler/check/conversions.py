@@ -196,14 +196,14 @@ def complex_part(type: NumberType) -> NumberType:
     return type if type == F64 else types.F32
 
 
+def joined(scope: FunctionScope, real: Operand, imag: Operand, part: NumberType) -> tree.Expression:
+    parts = (as_number(scope, each, part) for each in (real, imag))
+    return tree.Construct(types.complex_of(part), tuple(enumerate(parts)))
+
+
 def as_complex(scope: FunctionScope, operand: Operand, part: NumberType) -> tree.Expression:
     """Convert a real or a complex number, even if that narrows it."""
-    to = types.complex_of(part)
-
-    def from_parts(real: Operand, imag: Operand) -> tree.Expression:
-        parts = (as_number(scope, each, part) for each in (real, imag))
-        return tree.Construct(to, tuple(enumerate(parts)))
-
+    from_parts = functools.partial(joined, scope, part=part)
     match operand:
         case UntypedComplex():
             if isinstance(operand.like, Untyped):
@@ -212,7 +212,7 @@ def as_complex(scope: FunctionScope, operand: Operand, part: NumberType) -> tree
         case CompileTimeValue(complex(real=real, imag=imag)):
             return from_parts(CompileTimeValue(real), CompileTimeValue(imag))
         case tree.Expression(type=types.ComplexType()):
-            if operand.type == to:
+            if operand.type == types.complex_of(part):
                 return operand
             return once(scope, [operand], lambda whole: from_parts(*unpack(whole).items))
     return from_parts(operand, CompileTimeValue(0.0))
@@ -364,14 +364,18 @@ def unpack(whole: Operand) -> Items:
     return Items(tuple(tree.MemberAccess(member.type, whole, n) for n, member in members))
 
 
+def unpack_copy(whole: tree.Expression) -> Sequence[Operand]:
+    """Return the items of a copy, which evaluating the first of them makes."""
+    copy = tree.local(tree.LocalVariable("", whole.type))
+    first, *others = unpack(copy).items
+    assert isinstance(first, tree.Expression)
+    return tree.Let(first.type, ((copy.variable, whole),), first), *others
+
+
 def spread(whole: Operand) -> Sequence[Operand] | None:
     """Return the items of any tuple or vector. Each must be evaluated once, and in order."""
     if not isinstance(whole, tree.Expression):
         return whole.items if isinstance(whole, Items) else None
     if not isinstance(whole.type, types.TupleType | types.VectorType) or whole.type == types.NONE:
         return None
-    copy = tree.local(tree.LocalVariable("", whole.type))
-    first, *others = unpack(copy).items
-    assert isinstance(first, tree.Expression)
-    computed = tree.Let(first.type, ((copy.variable, whole),), first), *others
-    return unpack(whole).items if operands.is_pure(whole) else computed
+    return unpack(whole).items if operands.is_pure(whole) else unpack_copy(whole)

@@ -17,6 +17,7 @@ from kernelabi.compiler.check.conversions import (
     as_number,
     complex_like,
     complex_part,
+    joined,
     once,
     unpack,
 )
@@ -29,7 +30,6 @@ from kernelabi.compiler.check.operands import (
 )
 from kernelabi.compiler.check.scope import FunctionScope
 from kernelabi.compiler.parse import Mistake
-from kernelabi.lang.typesystem import types
 from kernelabi.lang.typesystem.types import NumberType
 
 _Build = Callable[[NumberType], tree.Expression]  # It takes the type of the two parts.
@@ -106,16 +106,9 @@ def _arithmetic(
             unpack(each).items if operands.is_complex(each) else [each] * 2 for each in whole
         )
         real, imag = map(partial(numbers.operate, scope, name), *columns)
-        return _joined(scope, real, imag, part)
+        return joined(scope, real, imag, part)
 
     return once(scope, typed, by_part)
-
-
-def _joined(
-    scope: FunctionScope, real: Operand, imag: Operand, part: NumberType
-) -> tree.Expression:
-    parts = (as_number(scope, each, part) for each in (real, imag))
-    return tree.Construct(types.complex_of(part), tuple(enumerate(parts)))
 
 
 def function(name: str, scope: FunctionScope, z: Operand, /) -> Operand:
@@ -149,7 +142,7 @@ def from_parts(scope: FunctionScope, real: Operand = _ZERO, imag: Operand = _ZER
     like = numbers.complex_parts(scope, "complex", [real, imag])
     if literals := _literals([real, imag]):
         return CompileTimeValue(complex(*literals))
-    return complex_like(scope, like, partial(_joined, scope, real, imag))
+    return complex_like(scope, like, partial(joined, scope, real, imag))
 
 
 def attribute(scope: FunctionScope, z: Operand, name: str) -> Operand | None:
@@ -196,11 +189,7 @@ def split(scope: FunctionScope, name: str, value: Operand) -> dict[str, Operand]
     if inference.variables[names[0]].has_typed_float:
         part = inference.storage_type(names[0])
     part = operands.number_type(like) or part
-    whole = as_complex(scope, value, complex_part(part))
-    copy = tree.local(tree.LocalVariable("", whole.type))
-    real, imag = unpack(copy).items
-    assert isinstance(real, tree.Expression)
-    parts = tree.Let(real.type, ((copy.variable, whole),), real), imag
+    parts = conversions.unpack_copy(as_complex(scope, value, complex_part(part)))
     return {
         n: _real(scope, like, partial(as_number, scope, p))
         for n, p in zip(names, parts, strict=True)
@@ -213,4 +202,4 @@ def read(scope: FunctionScope, name: str) -> Operand | None:
         return None
     real, imag = (scope.read(f"{name}.{part}", name) for part in _PARTS)
     like = numbers.complex_parts(scope, name, [real, imag])
-    return UntypedComplex(partial(_joined, scope, real, imag), like, is_variable=True)
+    return UntypedComplex(partial(joined, scope, real, imag), like, is_variable=True)

@@ -106,11 +106,9 @@ def _shortest(
 def _complex(scope: FunctionScope, value: tree.Expression, specification: str) -> Parts:
     """Format a complex number as Python does. The first field computes it for both."""
     assert isinstance(value.type, types.ComplexType)
-    held, part = tree.local(tree.LocalVariable("", value.type)), value.type.part
-    real, imag = (tree.MemberAccess(part, held, position) for position in range(2))
-    form = specification or f".{_DIGITS[part.size]}g"
-    first = field(scope, tree.Let(part, ((held.variable, value),), real), form)
-    parts = [*first, *field(scope, imag, "+" + form.lstrip("+ ")), "j"]
+    real, imag = conversions.unpack_copy(value)
+    form = specification or f".{_DIGITS[value.type.part.size]}g"
+    parts = [*field(scope, real, form), *field(scope, imag, "+" + form.lstrip("+ ")), "j"]
     return parts if specification else ["(", *parts, ")"]
 
 
