@@ -66,26 +66,17 @@ def analyse(request: AnalysisRequest) -> FileAnalysis:
         target = Target.named(request.source.arch)
         binds = dict.fromkeys(each for each in members if isinstance(each, ModuleKernel))
         unnamed = [each for _, each in own if isinstance(each, ModuleKernel)]
+        declared_at = {id(each): place for place, each in every}
         signatures: list[Signature] = []
         codes: list[Artifact] = []
         for bind in dict.fromkeys([*binds, *unnamed]):
-            place = next((at for at, each in every if each is bind), (str(file), None))
-            try:
-                signature = bind._verified_for(target)
-            except Error as error:  # The import accepted it for CUDA.
-                refusal = _refusal(error, place)
-                found += vendors.contrasted([refusal], [targets.DEFAULT], [target.arch])
-                continue
-            code = _code_for(bind, target)
-            if target.vendor == "amd" and not any(each.format == "hsaco" for each in code):
-                reason = (
-                    f"its module has no code for {target}. To have it compiled for each vendor, "
-                    "load it from C++ source, with no `arch=`"
-                )
-                found.append(omission(bind.name, reason, place))
-            if bind in binds:
+            signature, problems = _verify(
+                bind, target, declared_at.get(id(bind), (str(file), None))
+            )
+            found += problems
+            if signature and bind in binds:
                 signatures.append(signature)
-                codes += code
+                codes += _code_for(bind, target)
         variables: list[VariableDeclaration] = []
         is_whole = not findings.exit_status(found)
         for each in dict.fromkeys(codes):
@@ -131,6 +122,23 @@ def _python_kernels(members: Iterable[object]) -> list[PythonKernel[...]]:
 def _unspecialised(kernel: PythonKernel[...]) -> Iterator[Finding]:
     if all(other._undecided for other in kernel._generic.kernels.values()):
         yield Finding("warning", "generic", _how_to_specialise(kernel), *_place(kernel))
+
+
+def _verify(
+    bind: ModuleKernel, target: Target, place: places.Place
+) -> tuple[Signature | None, list[Finding]]:
+    """Verifies a bind for `target`. The import did that only for its module's first build."""
+    try:
+        signature = bind._verified_for(target)
+    except Error as error:
+        return None, vendors.contrasted([_refusal(error, place)], [targets.DEFAULT], [target.arch])
+    if target.vendor != "amd" or any(each.format == "hsaco" for each in _code_for(bind, target)):
+        return signature, []
+    reason = (
+        f"its module has no code for {target}. To have it compiled for each vendor, "
+        "load it from C++ source, with no `arch=`"
+    )
+    return signature, [omission(bind.name, reason, place)]
 
 
 def _code_for(bind: ModuleKernel, target: Target) -> list[Artifact]:
