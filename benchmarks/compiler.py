@@ -227,10 +227,15 @@ def python_ptx(name, **options):
 
 
 def nvrtc_ptx(name):
+    return by_nvrtc(CUDA + CUDA_KERNELS[name])
+
+
+def by_nvrtc(source, *flags):
     from cuda.bindings import nvrtc
 
-    _, program = nvrtc.nvrtcCreateProgram((CUDA + CUDA_KERNELS[name]).encode(), b"k.cu", 0, [], [])
-    options = [f"-arch={ARCH.replace('sm', 'compute')}".encode(), b"-lineinfo", b"--no-cache"]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"k.cu", 0, [], [])
+    flags = f"-arch={ARCH.replace('sm', 'compute')}", "-lineinfo", "--no-cache", *flags
+    options = [each.encode() for each in flags]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, status
     text = bytes(nvrtc.nvrtcGetPTXSize(program)[1])

@@ -10,7 +10,7 @@ import tempfile
 import time
 
 from bounds import disassembled
-from cuda.bindings import nvrtc
+from compiler import ARCH, by_nvrtc
 
 import kernelabi as ka
 from kernelabi import f32, u32, u64
@@ -18,8 +18,6 @@ from kernelabi.nvidia import toolkit
 from kernelabi.nvidia.assemble import assemble
 from kernelabi.runtime.modules.python_kernel import build
 from kernelabi.target import Target
-
-ARCH = "sm_90"
 
 INDEX = "\n#define INDEX ((long long)blockIdx.x * blockDim.x + threadIdx.x)\n"
 CUDA = {
@@ -84,18 +82,8 @@ def python_kernels(**options):
 
 
 def nvrtc_ptx(name):
-    _, program = nvrtc.nvrtcCreateProgram((INDEX + CUDA[name]).encode(), b"k.cu", 0, [], [])
-    flags = [f"-arch={ARCH.replace('sm', 'compute')}", "-lineinfo", "--no-cache"]
-    flags += [
-        f"-I{folder}"
-        for folder in [*toolkit.include_folders(), *toolkit.library_folders(["curand_kernel.h"])]
-    ]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [each.encode() for each in flags])
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, status
-    text = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, text)
-    nvrtc.nvrtcDestroyProgram(program)
-    return text.rstrip(b"\0").decode()
+    folders = [*toolkit.include_folders(), *toolkit.library_folders(["curand_kernel.h"])]
+    return by_nvrtc(INDEX + CUDA[name], *(f"-I{folder}" for folder in folders))
 
 
 def python_ptx(kernel):
