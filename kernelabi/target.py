@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,3 +25,7 @@ class Target:
 
     def __str__(self) -> str:
         return self.arch
+
+
+def of_vendor(vendor: str, architectures: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for each in architectures if Target.named(each).vendor == vendor)

@@ -24,7 +24,7 @@ from kernelabi.project.headers import DEVICE_SOURCES, HEADERS, SOURCES, read
 from kernelabi.project.levels import Levels
 from kernelabi.project.settings import Settings
 from kernelabi.scan.imports import Finder
-from kernelabi.target import Target
+from kernelabi.target import Target, of_vendor
 
 _COMPILED = (".ptx", *SOURCES, *HEADERS)
 _DOTTED = re.compile(r"\w+(\.\w+)*")
@@ -118,7 +118,7 @@ class Project:
     def _architectures(self, source: Source) -> Sequence[str]:
         """CUDA and Python are compiled for both vendors if both are named, and HIP only for AMD."""
         stated, command = self.settings.architectures, source.command
-        amds, nvidias = _of_vendor("amd", stated), _of_vendor("nvidia", stated)
+        amds, nvidias = of_vendor("amd", stated), of_vendor("nvidia", stated)
         if command:
             is_hip = command.is_hip
         elif nvidias and not amds:  # HIP's headers can stand for CUDA's, given their folder.
@@ -187,13 +187,9 @@ def _compilable(command: Command | None) -> tuple[str, ...]:
     return tuple(name for name in names if targets.parse(name).is_supported)
 
 
-def _of_vendor(vendor: str, names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for name in names if Target.named(name).vendor == vendor)
-
-
 def _for_arch(source: Source, arch: str, stated: Sequence[str]) -> Source:
     """The settings' architectures of the same vendor replace those of the source's command."""
-    if source.command and (same := _of_vendor(Target.named(arch).vendor, stated)):
+    if source.command and (same := of_vendor(Target.named(arch).vendor, stated)):
         source = replace(source, command=replace(source.command, architectures=same))
     return replace(source, arch=arch)
 

@@ -56,7 +56,7 @@ def layouts(unit: Unit, names: Sequence[str]) -> dict[str, Layout | Missing]:
 def _layouts(compiler: DeviceCompiler, names: Sequence[str]) -> Iterator[Layout | Missing]:
     expressions = [f"__ka_type{index}" for index in range(len(names))]
     lines = [
-        f"using {alias} = {names[index]}; __device__ {alias}* {_VARIABLE}{index};"
+        f"using {alias} = {names[index]}; __device__ {alias}* {variable_of(index)};"
         for index, alias in enumerate(expressions)
     ]
 
@@ -90,7 +90,7 @@ def prototype(unit: Unit, name: str) -> Prototype:
         declared = reader.declaration(symbol) or _named(reader, 0).aliases[-1]
         parameters = list(declared.children("formal_parameter"))
         types = [
-            _attempt(reader, die.type, [probes.parameter_of(f"{_VARIABLE}0", index)])
+            _attempt(reader, die.type, [probes.parameter_of(variable_of(0), index)])
             for index, die in enumerate([declared, *parameters], -1)
         ]
         return symbol, parameter_names([die.name for die in parameters]), types
@@ -110,12 +110,12 @@ def address_line(index: int, name: str) -> str:
     """Returns a line of C++ that instantiates a function and stores its address."""
     if not is_name(name):
         raise CompileError(_not_a_name(name))
-    return f"__device__ auto {_VARIABLE}{index} = {name};"
+    return f"__device__ auto {variable_of(index)} = {name};"
 
 
 def address(module: syntax.Module, index: int) -> str:
     """Returns the symbol that `address_line` stored, or "" if the name was of a value."""
-    references = module.variables[f"{_VARIABLE}{index}"].references
+    references = module.variables[variable_of(index)].references
     return references[0].symbol if references else ""
 
 
@@ -180,7 +180,7 @@ def _not_a_name(name: str) -> str:
 
 def _named(reader: Reader, index: int) -> Die:
     """Returns the type that the variable generated for a name points to."""
-    variable = reader.declaration(f"{_VARIABLE}{index}")
+    variable = reader.declaration(variable_of(index))
     assert variable is not None
     return variable.type.aliases[-1].type
 

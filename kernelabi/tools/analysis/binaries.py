@@ -23,7 +23,7 @@ from kernelabi.dwarf.library import Library
 from kernelabi.findings import Failure, Finding, counted, shown
 from kernelabi.nvidia import targets
 from kernelabi.nvidia.cubin import Resources
-from kernelabi.target import Target
+from kernelabi.target import of_vendor
 from kernelabi.tools.lockfile import interface
 from typelayout import Layout, Opaque
 
@@ -111,8 +111,7 @@ class Contents:
 
     def _unknowns(self) -> Iterator[str]:
         if bare := [kernel.name for kernel in self.kernels.values() if _has_only_sizes(kernel)]:
-            is_amds = any(Target.named(arch).vendor == "amd" for arch in self.architectures)
-            debug = "hipcc -g" if is_amds else "nvcc -g or -G"
+            debug = "hipcc -g" if of_vendor("amd", self.architectures) else "nvcc -g or -G"
             yield (
                 f"Only the sizes of parameters are known for {_some('kernel', bare)}. For their "
                 f"types, build with `kernelabi build` or with {debug}."

@@ -30,7 +30,7 @@ from kernelabi.runtime.modules.module import Module
 from kernelabi.scan.facts import Facts, KernelLaunch, KernelSource, Launcher
 from kernelabi.scan.models.launchers import Converted
 from kernelabi.scan.values import Elements, Number, SourceLine
-from kernelabi.target import Target
+from kernelabi.target import of_vendor
 from kernelabi.tools.analysis import parallel, ptxas_lints
 from kernelabi.tools.audit import choices
 from kernelabi.tools.reports.tally import Tally, downgraded, omission
@@ -89,7 +89,7 @@ def compare(
             with contextlib.suppress(Error):  # `_build` reports the error.
                 if caveat := layouts_by_nvcc(request.source, ())[1]:
                     tally.omit("kernel source", caveat, given.place)
-    amds = ", ".join(each for each in architectures if Target.named(each).vendor == "amd")
+    amds = ", ".join(of_vendor("amd", architectures))
     built = dict(zip(names, parallel.run(_build, requests, jobs), strict=True))
     for source, result in built.items():
         natives.files.update(map(str, result.headers))
@@ -156,7 +156,7 @@ def _build(request: _Request) -> _Built:
 def _refusals(request: _Request) -> Iterator[Finding]:
     """Yields what ptxas refuses. With no target named, needing a newer GPU is only a note."""
     file, line = request.place.file, request.place.line
-    named = [each for each in request.architectures if Target.named(each).vendor == "nvidia"]
+    named = of_vendor("nvidia", request.architectures)
     for arch in named or [request.source.arch] * (not request.architectures):
         try:
             ptx = cxx.build(dataclasses.replace(request.source, arch=arch), request.expressions).ptx

@@ -15,7 +15,7 @@ from kernelabi.binaries import files, tables
 from kernelabi.cxx.source import Source
 from kernelabi.findings import Failure, exit_status, shown
 from kernelabi.project.files import Project, is_binary, is_cxx, is_ptx
-from kernelabi.target import Target
+from kernelabi.target import Target, of_vendor
 from kernelabi.tools.analysis import compiling, file_analysis
 from kernelabi.tools.analysis.model import AnalysisRequest
 from kernelabi.tools.reports import output, rendering
@@ -43,8 +43,7 @@ def build(project: Project, file: Path | None) -> int:
         return 0
 
     # A source is compiled anew for each architecture, and PTX is assembled as it is.
-    stated = project.settings.architectures if is_ptx(first.source) else ()
-    asked = [arch for arch in stated if Target.named(arch).vendor == "nvidia"]
+    asked = of_vendor("nvidia", project.settings.architectures) if is_ptx(first.source) else ()
     pairs = [(each, arch) for each in compiled for arch in asked or [each.target.arch]]
     data = files.encoded(files.assembled(pairs), file)
     tables.read(files.read(data, shown(file)))  # Do not write a file that would not load.
